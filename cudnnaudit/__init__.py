@@ -1,0 +1,29 @@
+"""Did your convolutions run on Tensor Cores? Audits cuDNN logs and GPU profiles, and says what to change."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cudnnaudit.errors import AuditError, InputError, UsageError
+
+if TYPE_CHECKING:
+    from cudnnaudit.api import check, parse
+    from cudnnaudit.readers.cudnn_log.log import Log
+    from cudnnaudit.report import Report
+
+__version__ = "0.1.0"
+__all__ = ["AuditError", "InputError", "Log", "Report", "UsageError", "check", "parse"]
+
+# Loaded on first use, so that importing the package costs next to nothing.
+_HOMES = {"check": "api", "parse": "api", "Log": "readers.cudnn_log.log", "Report": "report"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,3 @@
+from cudnnaudit.cli import main
+
+main(prog_name="cudnnaudit")

@@ -1,0 +1,55 @@
+"""The functions behind `cudnnaudit.parse` and `cudnnaudit.check`."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+
+from cudnnaudit import reading, rules
+from cudnnaudit.errors import InputError, UsageError
+from cudnnaudit.evidence.gpus import parse_gpu
+from cudnnaudit.evidence.run import assemble
+from cudnnaudit.readers import detect
+from cudnnaudit.readers.cudnn_log.log import Log
+from cudnnaudit.readers.source import Location, Progress, Source
+from cudnnaudit.report import Report
+
+
+def parse(path: Location) -> Log:
+    """Opens a cuDNN API log, plain or compressed: a path, `-` for standard input, or a binary file.
+
+    Raises `InputError` if it is missing, binary or another kind of text.
+    """
+    log = Log(Source(path))
+    head = next(log.source.blocks(), b"")
+    if cause := detect.why_binary(head):
+        raise InputError(log.source.name, cause)
+    if head.strip() and next(iter(log), None) is None and not log.damage:
+        raise InputError(log.source.name, detect.why_foreign(head))
+    return log
+
+
+def check(
+    *paths: Location | Log,
+    gpu: str | None = None,
+    select: rules.Names = None,
+    ignore: rules.Names = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Audits files, folders, binary files or parsed logs as one run.
+
+    `gpu` stands in where an input names none. `select` and `ignore` take rule names. Raises `InputError` for an
+    input that cannot be read, and `UsageError` for an unknown GPU or rule.
+    """
+    if not paths:
+        raise UsageError("there is no input to check")
+    given = None if gpu is None else parse_gpu(str(gpu))
+    chosen = rules.choose(select, ignore)
+    sources = [
+        source
+        for path in paths
+        for source in (
+            [path.source] if isinstance(path, Log) else (Source(p, progress) for p in reading.expand([path]))
+        )
+    ]
+    run = assemble([reading.read(source, index, given) for index, source in enumerate(sources)], given)
+    return Report(**{field.name: getattr(run, field.name) for field in fields(run)}, findings=rules.apply(chosen, run))

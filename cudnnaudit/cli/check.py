@@ -1,0 +1,45 @@
+from __future__ import annotations
+
+import sys
+
+import click
+
+from cudnnaudit import api
+from cudnnaudit.cli import console, options
+from cudnnaudit.reports import json, text
+
+
+@click.command("check")
+@options.inputs
+@options.gpu
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@options.output
+@options.fail_on
+@options.select
+@options.ignore
+@options.verbose
+def command(
+    inputs: tuple[str, ...],
+    gpu: str | None,
+    form: str,
+    output: str | None,
+    fail_on: str,
+    select: tuple[str, ...],
+    ignore: tuple[str, ...],
+    verbose: bool,
+) -> None:
+    """Audit cuDNN logs.
+
+    An INPUT is a file, a folder, or - for standard input; plain or compressed.
+
+    \b
+    Exit 0: nothing at or above --fail-on.  1: findings.
+         2: bad usage or unreadable input.  3: nothing to audit.
+    """
+    with console.progress_bar() as progress:
+        report = api.check(*inputs, gpu=gpu, select=select, ignore=ignore, progress=progress)
+    result = (
+        json.render(report) if form == "json" else text.render(report, console.terminal(output), folded=not verbose)
+    )
+    console.emit(result, output, (source.path for source in report.inputs))
+    sys.exit(options.conclude(report, fail_on))

@@ -1,0 +1,120 @@
+"""What the commands share on the way out: exit codes, diagnostics, progress and output files."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any
+
+from cudnnaudit.errors import UsageError
+from cudnnaudit.reports.terminal import Terminal, printable
+
+if TYPE_CHECKING:
+    from cudnnaudit.readers.source import Progress
+
+_PROGRESS_DELAY = 0.5
+_WIDEST = 120
+
+
+class Exit(IntEnum):
+    PASSED = 0
+    FINDINGS = 1
+    UNUSABLE = 2
+    NOTHING_TO_AUDIT = 3
+    INTERRUPTED = 130
+
+
+def complain(text: str) -> None:
+    print(f"cudnnaudit: {printable(text)}", file=sys.stderr)
+
+
+def terminal(output: str | None = None) -> Terminal:
+    if output not in (None, "-") or not sys.stdout.isatty():
+        return Terminal()
+    colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return Terminal(colour, min(shutil.get_terminal_size().columns, _WIDEST))
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress | None]:
+    """A bar on standard error, if that is a terminal and the reading takes long enough to want one."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    started = time.monotonic()
+    bar: Any = None
+
+    def update(name: str, done: int, total: int | None) -> None:
+        nonlocal bar
+        if bar is None and time.monotonic() - started > _PROGRESS_DELAY:
+            from rich import progress
+            from rich.console import Console
+
+            columns = (
+                progress.TextColumn("{task.description}", markup=False),
+                progress.BarColumn(),
+                progress.DownloadColumn(),
+            )
+            bar = stack.enter_context(progress.Progress(*columns, console=Console(stderr=True), transient=True))
+            bar.add_task("")
+        if bar is not None:
+            bar.update(bar.task_ids[0], description=printable(os.path.basename(name)), completed=done, total=total)
+
+    with ExitStack() as stack:
+        yield update
+
+
+def emit(text: str, output: str | None = None, inputs: Iterable[str] = ()) -> None:
+    """Prints the result, or writes it to `output` whole or not at all."""
+    if output is None or output == "-":
+        _print(text)
+        return
+    if any(_is_same_file(output, path) for path in inputs):
+        raise UsageError(f"{output}: the output would overwrite an input")
+    try:
+        _write(text, output)
+    except OSError as error:
+        raise UsageError(f"{output}: cannot write: {(error.strerror or str(error)).lower()}") from None
+
+
+def _print(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    if "utf" not in encoding.lower():
+        text = text.translate(str.maketrans({"×": "x", "█": "#", "…": "...", "µ": "u"}))
+    try:
+        sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has had enough (`| head`). Keep the interpreter from flushing again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _write(text: str, output: str) -> None:
+    data = text.encode("utf-8", "backslashreplace")
+    if os.path.exists(output) and not os.path.isfile(output):
+        with open(output, "wb") as device:
+            device.write(data)
+        return
+    target = os.path.realpath(output)
+    draft = f"{target}.{os.getpid()}.tmp"
+    try:
+        with open(draft, "xb") as file:
+            file.write(data)
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, draft)
+        os.replace(draft, target)
+    finally:
+        with suppress(OSError):
+            os.unlink(draft)
+
+
+def _is_same_file(one: str, other: str) -> bool:
+    try:
+        return os.path.samefile(one, other)
+    except OSError:
+        return False

@@ -1,0 +1,1 @@
+"""What is known: GPUs, what cuDNN supports, autotuning trials and verdicts."""

@@ -1,0 +1,120 @@
+"""Tells autotuning from the order in which a problem's plans ran.
+
+A tuner runs each candidate briefly and never returns to the losers; then the winner runs again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cudnnaudit.model.names import Api
+from cudnnaudit.model.plans import Plan
+
+_MAX_STRETCHES = 20_000
+_FEW_CALLS = 4
+_MOST_TIMED_CALLS = 101
+"""The cuDNN frontend's longest sampling: a warm-up and 100 runs."""
+
+
+@dataclass(slots=True)
+class Stretch:
+    """Consecutive executions of one problem by one plan."""
+
+    plan: Plan
+    calls: int = 1
+    unbroken: bool = True
+    """No other execution came between them on their thread."""
+
+    @property
+    def is_brief(self) -> bool:
+        return self.calls <= _FEW_CALLS or (self.unbroken and self.calls <= _MOST_TIMED_CALLS)
+
+
+class History:
+    """The plans that ran one problem, in order. A healthy run needs one entry, however long it is."""
+
+    def __init__(self) -> None:
+        self.stretches: list[Stretch] = []
+        self.overflow: set[Plan] = set()
+
+    def add(self, plan: Plan, *, follows_itself: bool) -> None:
+        if self.stretches and self.stretches[-1].plan == plan:
+            self.stretches[-1].calls += 1
+            self.stretches[-1].unbroken &= follows_itself
+        elif len(self.stretches) < _MAX_STRETCHES:
+            self.stretches.append(Stretch(plan))
+        else:
+            self.overflow.add(plan)
+
+
+class Outcome(NamedTuple):
+    trials: frozenset[Plan]
+    tuned: frozenset[Plan]
+    """The winners; or every candidate, where the log ends before one wins."""
+
+
+def outcome(whole: History, by_thread: Iterable[History]) -> Outcome:
+    """Reads one process's history of a problem both ways.
+
+    Taken whole it shows a tuner whose threads share the work; thread by thread, threads that each tune at once.
+    """
+    plans = {stretch.plan for stretch in whole.stretches}
+    if len(plans) == 1:
+        return Outcome(frozenset(), frozenset())
+    candidates, settled = _split(whole.stretches)
+    views = [_split(history.stretches) for history in by_thread]
+    thread_candidates = set().union(*(view[0] for view in views))
+    thread_settled = set().union(*(view[1] for view in views))
+    trials: set[Plan] = set()
+    for tried, kept in ((candidates, settled), (thread_candidates, thread_settled)):
+        if tried & kept:
+            trials |= tried - kept - whole.overflow
+    if trials:
+        return Outcome(frozenset(trials), frozenset((candidates | thread_candidates) - trials))
+    unfinished = not settled and all(s.calls > 1 and s.plan.api is Api.GRAPH for s in whole.stretches[:-1])
+    return Outcome(frozenset(), frozenset(candidates if unfinished else ()))
+
+
+def _split(stretches: Sequence[Stretch]) -> tuple[set[Plan], set[Plan]]:
+    """The plans that ran within a tuning pass, and those that ran outside any."""
+    candidates: set[Plan] = set()
+    settled: set[Plan] = set()
+    position = 0
+    while position < len(stretches):
+        tuning = _pass_at(stretches, position)
+        candidates.update(stretch.plan for stretch in tuning)
+        position += len(tuning)
+        if tuning and tuning[-1].calls > max(stretch.calls for stretch in tuning[:-1]):
+            settled.add(tuning[-1].plan)  # The last candidate won, and went straight on.
+        elif position < len(stretches):
+            settled.add(stretches[position].plan)
+            position += 1
+    return candidates, settled
+
+
+def _pass_at(stretches: Sequence[Stretch], start: int) -> Sequence[Stretch]:
+    """Brief stretches, up to the last that tries something new. Empty if that is no tuning."""
+    seen: set[Plan] = set()
+    end = start
+    for index in range(start, len(stretches)):
+        stretch = stretches[index]
+        if stretch.plan not in seen:
+            seen.add(stretch.plan)
+            end = index + 1
+        elif index - end >= _FEW_CALLS:  # A list of candidates can name a plan twice, but not so many in a row.
+            break
+        if not stretch.is_brief:
+            break
+    tuning = stretches[start:end]
+    if len(seen) > 2:
+        return tuning
+    # Two plans may as well be a changed setting, unless they were warmed up and timed as a tuner does it.
+    if len(tuning) == 2 and tuning[0].plan.api is Api.GRAPH:
+        first, second = tuning
+        if first.unbroken and 1 < first.calls <= min(second.calls, _FEW_CALLS):
+            returns = end < len(stretches) and all(later.plan == first.plan for later in stretches[end:])
+            if returns or (end == len(stretches) and first.calls == 2 < second.calls):
+                return tuning
+    return ()

@@ -1,0 +1,84 @@
+"""Puts the inputs' readings together as one `Run` of judged operations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from cudnnaudit.evidence import gpus, support
+from cudnnaudit.evidence.verdicts import judge
+from cudnnaudit.model.audit import ErrorGroup, Input, Operation, Run
+from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.names import Evidence, Verdict
+from cudnnaudit.model.wording import counted
+
+_ASSUMED_GPUS = tuple(gpus.parse_gpu(name) for name in ("V100", "T4", "A100"))
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """The small summary of one input."""
+
+    input: Input
+    operations: tuple[Operation, ...] = ()
+    errors: tuple[ErrorGroup, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def choose_gpu(described: Gpu | None, given: Gpu | None) -> Gpu | None:
+    """What the input names outranks `--gpu`, which may still name the model of a bare compute capability."""
+    if described and given and described.name.startswith("sm_") and described.capability == given.capability:
+        return given
+    return described or given
+
+
+def assemble(readings: Sequence[Reading], given: Gpu | None) -> Run:
+    merged = _merge(op for reading in readings for op in reading.operations)
+    operations = tuple(_judged(replace(op, id=number)) for number, op in enumerate(merged))
+    inputs = tuple(reading.input for reading in readings)
+    notes = (*(note for reading in readings for note in reading.notes), *_gpu_notes(inputs, operations, given))
+    return Run(inputs, operations, tuple(error for reading in readings for error in reading.errors), notes)
+
+
+def _merge(operations: Iterable[Operation]) -> list[Operation]:
+    merged: dict[object, Operation] = {}
+    for op in operations:
+        key = (op.problem, op.plan, op.version, op.gpu)
+        if earlier := merged.get(key):
+            settled = [each for each in (earlier, op) if not each.trial]
+            op = replace(
+                earlier,
+                calls=earlier.calls + op.calls,
+                failed_calls=earlier.failed_calls + op.failed_calls,
+                processes=earlier.processes | op.processes,
+                trial=not settled,
+                tuned=bool(settled) and all(each.tuned for each in settled),
+                tensor_math_asked=earlier.tensor_math_asked or op.tensor_math_asked,
+            )
+        merged[key] = op
+    return list(merged.values())
+
+
+def _judged(op: Operation) -> Operation:
+    verdict, evidence, reason = judge(op)
+    return replace(op, tensor_cores=verdict, evidence=evidence, reason=reason)
+
+
+def _gpu_notes(inputs: Sequence[Input], operations: Sequence[Operation], given: Gpu | None) -> Iterator[str]:
+    for gpu in dict.fromkeys(each.gpu for each in inputs if each.gpu):
+        if given and (gpu.capability, gpu.has_tensor_cores) != (given.capability, given.has_tensor_cores):
+            yield f"The input names {gpu.name}, so --gpu {given.name} is not used for it."
+    unplaced = [op for op in operations if op.gpu is None and not op.trial and op.tensor_cores is not Verdict.YES]
+    if not unplaced:
+        return
+    dependent = [op for op in unplaced if op.evidence is Evidence.DESCRIPTOR and _depends_on_gpu(op)]
+    conclusions = ["every 'likely', and all advice, assumes a GPU with Tensor Cores"]
+    if count := sum(op.problem.operand_type == "float32" for op in dependent):
+        conclusions.append(f"whether {counted(count, 'FP32 operation')} used TF32 depends on it")
+    if count := sum(op.problem.is_3d and bool(op.version and op.version < support.GENERAL_3D) for op in unplaced):
+        conclusions.append(f"{counted(count, '3-D convolution')} can use Tensor Cores only on Volta in this cuDNN")
+    yield f"The GPU is not named: {'; '.join(conclusions)}. Name it with --gpu."
+
+
+def _depends_on_gpu(op: Operation) -> bool:
+    return len({judge(replace(op, gpu=gpu)).verdict for gpu in _ASSUMED_GPUS}) > 1

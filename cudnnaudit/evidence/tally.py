@@ -1,0 +1,132 @@
+"""Folds a log's executions into one count for each problem and plan, in memory that does not grow with the log."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from cudnnaudit.evidence import autotuning
+from cudnnaudit.evidence.autotuning import History
+from cudnnaudit.model.audit import ErrorGroup, Operation
+from cudnnaudit.model.events import Device, Event, Execution, Failure, Malformed, Search
+from cudnnaudit.model.plans import TENSOR_MATH_TYPES, Plan
+from cudnnaudit.model.problems import Problem
+
+MAX_OPERATIONS = 200_000
+
+Key = tuple[Problem, Plan, Device | None]
+
+
+class TooManyOperationsError(ValueError):
+    """The log is past `MAX_OPERATIONS`."""
+
+
+@dataclass(slots=True)
+class _Count:
+    first: Execution
+    calls: int = 0
+    failed: int = 0
+    withdrawn: bool = False
+    alignment: int | None = None
+    processes: set[int] = field(default_factory=set)
+    failure: Failure | None = None
+    failures: int = 0
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.malformed: list[Malformed] = []
+        self.malformed_count = 0
+        self._counts: dict[Key, _Count] = {}
+        self._histories: dict[tuple[int, Problem], dict[int | None, History]] = defaultdict(
+            lambda: defaultdict(History)
+        )
+        self._latest: dict[tuple[int, int], Key] = {}
+        self._asked: set[Problem] = set()
+        self._timed: set[Problem] = set()
+        self._errors: dict[tuple[object, ...], tuple[Failure, int]] = {}
+
+    def add(self, event: Event) -> None:
+        if isinstance(event, Execution):
+            self._execution(event)
+        elif isinstance(event, Search):
+            if event.math_type in TENSOR_MATH_TYPES:
+                self._asked.add(event.problem)
+            if event.timed:
+                self._timed.add(event.problem)
+        elif isinstance(event, Failure):
+            _count_error(self._errors, event, 1)
+        else:
+            self.malformed_count += 1
+            self.malformed = self.malformed or [event]
+        if max(len(self._counts), len(self._errors), len(self._asked), len(self._timed)) > MAX_OPERATIONS:
+            raise TooManyOperationsError(f"it holds more than the limit of {MAX_OPERATIONS:,} distinct operations")
+
+    def _execution(self, execution: Execution) -> None:
+        key = (execution.problem, execution.plan, execution.device)
+        count = self._counts.get(key)
+        if count is None:
+            count = self._counts[key] = _Count(execution)
+        elif execution.line < count.first.line:
+            count.first = execution
+        count.calls += 1
+        count.failed += execution.failed
+        count.withdrawn |= execution.withdrawn
+        count.processes.add(execution.process)
+        if execution.alignment:
+            count.alignment = min(count.alignment or execution.alignment, execution.alignment)
+        if execution.failure:
+            count.failure = count.failure or execution.failure
+            count.failures += 1
+        thread = (execution.process, execution.thread)
+        follows_itself = self._latest.get(thread) == key
+        self._latest[thread] = key
+        histories = self._histories[execution.process, execution.problem]
+        for view in (None, execution.thread):
+            histories[view].add(count.first.plan, follows_itself=follows_itself)
+
+    def results(self, index: int) -> tuple[list[tuple[Operation, Device | None]], list[ErrorGroup]]:
+        """The operations of input `index`, not yet judged and each with its device; and its errors."""
+        outcomes = {
+            key: autotuning.outcome(views[None], (history for view, history in views.items() if view is not None))
+            for key, views in self._histories.items()
+        }
+        is_pytorch = any(count.withdrawn for count in self._counts.values())
+        errors = dict(self._errors)
+        operations = []
+        for count in sorted(self._counts.values(), key=lambda count: count.first.line):
+            first = count.first
+            by_process = {process: outcomes[process, first.problem] for process in count.processes}
+            settled = [process for process, outcome in by_process.items() if first.plan not in outcome.trials]
+            rivals = (plan for outcome in by_process.values() for plan in outcome.trials)
+            searched = replace(first.problem, fused=())
+            operation = Operation(
+                id=0,
+                problem=first.problem,
+                plan=first.plan,
+                input=index,
+                first_line=first.line,
+                calls=count.calls,
+                failed_calls=count.failed,
+                version=first.version,
+                processes=frozenset((index, process) for process in settled),
+                trial=not settled,
+                tuned=bool(settled)
+                and (searched in self._timed or all(first.plan in by_process[process].tuned for process in settled)),
+                tensor_math_asked=count.withdrawn
+                or searched in self._asked
+                or (bool(settled) and any(plan.math_type in TENSOR_MATH_TYPES for plan in rivals)),
+                framework="PyTorch" if is_pytorch else None,
+                workspace=first.workspace,
+                alignment=count.alignment,
+            )
+            operations.append((operation, first.device))
+            if count.failure and settled:
+                _count_error(errors, count.failure, count.failures)
+        return operations, [ErrorGroup(index, *error) for error in sorted(errors.values(), key=lambda e: e[0].line)]
+
+
+def _count_error(errors: dict[tuple[object, ...], tuple[Failure, int]], failure: Failure, count: int) -> None:
+    key = (failure.function, failure.root_cause)
+    first, before = errors.get(key, (failure, 0))
+    errors[key] = (min(first, failure, key=lambda f: f.line), before + count)

@@ -1,0 +1,84 @@
+"""The closed vocabularies of a report."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+
+class Word(str, Enum):
+    """An enum that compares, prints and serialises as its text."""
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Kind(Word):
+    CONV_FWD = "conv_fwd"
+    CONV_BWD_DATA = "conv_bwd_data"
+    CONV_BWD_FILTER = "conv_bwd_filter"
+    RNN_FWD = "rnn_fwd"
+    RNN_BWD_DATA = "rnn_bwd_data"
+    RNN_BWD_WEIGHTS = "rnn_bwd_weights"
+    ATTENTION_FWD = "attention_fwd"
+    ATTENTION_BWD = "attention_bwd"
+    ATTENTION_BWD_DATA = "attention_bwd_data"
+    ATTENTION_BWD_WEIGHTS = "attention_bwd_weights"
+    OTHER = "other"
+
+    @property
+    def is_convolution(self) -> bool:
+        return self.startswith("conv_")
+
+    @property
+    def is_rnn(self) -> bool:
+        return self.startswith("rnn_")
+
+
+class Layout(Word):
+    CHANNELS_FIRST = "channels_first"
+    CHANNELS_LAST = "channels_last"
+    VECTORISED = "vectorised"
+    STRIDED = "strided"
+
+
+class Api(Word):
+    LEGACY = "legacy"
+    GRAPH = "graph"
+
+
+class Verdict(Word):
+    """`yes` and `no` are promises. `likely`: permitted, and nothing in the input speaks against it."""
+
+    YES = "yes"
+    LIKELY = "likely"
+    NO = "no"
+    UNKNOWN = "unknown"
+
+
+class Evidence(Word):
+    """What a verdict rests on, strongest first."""
+
+    COUNTER = "counter"
+    KERNEL = "kernel"
+    ENGINE = "engine"
+    DESCRIPTOR = "descriptor"
+    NONE = "none"
+
+
+class Severity(Word):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+    @property
+    def rank(self) -> int:
+        """Higher is more severe."""
+        return ("note", "warning", "error").index(self.value)
+
+
+class Level(Word):
+    """The letter before a record's exclamation mark."""
+
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"

@@ -1,0 +1,126 @@
+"""One record of a cuDNN API log, typed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from cudnnaudit.model.names import Level
+
+
+class Version(NamedTuple):
+    major: int
+    minor: int
+    patch: int
+
+    @classmethod
+    def from_number(cls, number: int) -> Version:
+        """Decodes `cudnnGetVersion()`: 7605 is 7.6.5, and from version 9 on 91900 is 9.19.0."""
+        major, rest = divmod(number, 10_000 if number >= 90_000 else 1_000)
+        return cls(major, *divmod(rest, 100))
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}.{self.patch}"
+
+
+class Address(int):
+    """A pointer. A null pointer is `Address(0)`, which is false."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return hex(self)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Constant:
+    """A value of any cuDNN enum, known to us or not. It equals its name, since numbers change between versions."""
+
+    name: str
+    value: int | None = None
+
+    def __eq__(self, other: object) -> bool:
+        return self.name == (other.name if isinstance(other, Constant) else other)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Field(NamedTuple):
+    """One entry. A descriptor's value is its `Fields`; the few entries with a value and children keep both."""
+
+    key: str
+    type: str
+    value: Any
+    children: Fields | None = None
+
+
+class Fields(Mapping[str, Any]):
+    """A record's or descriptor's entries. Keys can repeat: `fields[key]` is the first, `getall(key)` all."""
+
+    __slots__ = ("_first", "entries", "type")
+
+    def __init__(self, entries: tuple[Field, ...] = (), type: str | None = None) -> None:
+        self.entries = entries
+        self.type = type
+        self._first: dict[str, Any] = {}
+        for entry in entries:
+            self._first.setdefault(entry.key, entry.value)
+
+    def getall(self, key: str) -> list[Any]:
+        return [entry.value for entry in self.entries if entry.key == key]
+
+    def __getitem__(self, key: str) -> Any:
+        return self._first[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._first
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._first)
+
+    def __len__(self) -> int:
+        return len(self._first)
+
+    def __eq__(self, other: object) -> bool:
+        return self.entries == other.entries if isinstance(other, Fields) else self._first == other
+
+    def __repr__(self) -> str:
+        return "Fields(" + ", ".join(f"{entry.key}={entry.value!r}" for entry in self.entries) + ")"
+
+
+class Message(NamedTuple):
+    """One line of a traceback. cuDNN prints the root cause first."""
+
+    level: Level | None
+    status: str | None
+    text: str
+
+
+class Call(NamedTuple):
+    """An `I!`, `W!` or `E!` record. `line` is its header's, from 1."""
+
+    function: str
+    severity: Level
+    version: Version | None
+    line: int
+    time: datetime
+    process: int
+    thread: int
+    device: int | None
+    handle: Address
+    stream: Address
+    fields: Fields
+    messages: tuple[Message, ...] = ()
+
+
+class Damage(NamedTuple):
+    """Something that could not be read: the line where it starts, and why."""
+
+    line: int
+    reason: str

@@ -1,0 +1,1 @@
+"""Bytes to model: opening and detection, then one module or package per format."""

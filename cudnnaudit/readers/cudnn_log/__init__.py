@@ -1,0 +1,1 @@
+"""Reads cuDNN API logs: bytes, then lines, records, calls and executions."""

@@ -1,0 +1,75 @@
+"""Turns a record's lines into a typed `Call`, or says why they are damaged."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from functools import lru_cache
+
+from cudnnaudit.model.names import Level
+from cudnnaudit.model.records import Call, Damage, Field, Fields, Message
+from cudnnaudit.readers.cudnn_log.framing import Frame
+from cudnnaudit.readers.cudnn_log.grammar import BadLineError, Header, Origin, parse_line
+from cudnnaudit.readers.cudnn_log.lines import Line, Role
+from cudnnaudit.readers.cudnn_log.nesting import nest
+
+_CACHED_RECORD_BYTES = 16_384
+
+
+def build_call(frame: Frame) -> Call | Damage:
+    try:
+        return _build(frame)
+    except BadLineError as error:
+        return Damage(frame.line, str(error))
+
+
+def _build(frame: Frame) -> Call:
+    assert frame.header is not None
+    header = parse_line(frame.header.text)[0]
+    if not isinstance(header, Header):
+        raise BadLineError("its header is cut short")
+    if len(frame.body) < 2:
+        raise BadLineError("its Time: line is missing")
+    *body, time_line, origin_line = frame.body
+    *run_on, time = parse_line(time_line.text)
+    origin = parse_line(origin_line.text)[0]
+    if not isinstance(time, datetime) or not isinstance(origin, Origin):
+        raise BadLineError("its Time: line is missing")
+    level = frame.header.level or origin_line.level
+    if origin_line.level not in (None, level):
+        raise BadLineError("its first and last lines belong to different records")
+    if run_on or frame.size > _CACHED_RECORD_BYTES:
+        fields, messages = _contents((*body, time_line) if run_on else tuple(body), level, bool(run_on))
+    else:
+        fields, messages = _cached_contents(tuple(body), level, False)
+    level = level or (Level.WARNING if messages and not fields else Level.INFO)
+    return Call(header.function, level, header.version, frame.line, time, *origin, fields, messages)
+
+
+def _contents(body: tuple[Line, ...], level: Level | None, ends_in_time: bool) -> tuple[Fields, tuple[Message, ...]]:
+    fields: list[Field] = []
+    indents: list[int] = []
+    messages: list[Message] = []
+    for line in body:
+        if line.role is Role.CONTINUATION:
+            if messages:
+                messages[-1] = messages[-1]._replace(text=f"{messages[-1].text} {line.text}")
+            continue
+        if line.level not in (None, level):
+            raise BadLineError("it holds a line of another record")
+        for item in parse_line(line.text):
+            if isinstance(item, Field):
+                fields.append(item)
+                indents.append(line.indent)
+            elif isinstance(item, Message) and _may_hold(level, item, bool(messages)):
+                messages.append(item)
+            elif not (ends_in_time and line is body[-1]):
+                raise BadLineError(f"cannot parse {line.text[:60]!r}")
+    return nest(fields, indents), tuple(messages)
+
+
+_cached_contents = lru_cache(2048)(_contents)
+
+
+def _may_hold(level: Level | None, message: Message, in_traceback: bool) -> bool:
+    """Free text belongs in a traceback; among a call's arguments it is a mangled field."""
+    return level is not Level.INFO or message.level is not None or in_traceback

@@ -1,0 +1,189 @@
+"""Follows each thread's records, so that an execution counts once however many records it writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from cudnnaudit.model.events import Device, Event, Execution, Failure, Malformed
+from cudnnaudit.model.names import Api, Kind, Level
+from cudnnaudit.model.plans import DEFAULT_MATH, TENSOR_MATH_TYPES, Plan
+from cudnnaudit.model.problems import Problem
+from cudnnaudit.model.records import Address, Call, Damage, Fields, Version
+from cudnnaudit.readers.cudnn_log import graph, legacy
+from cudnnaudit.readers.cudnn_log.attributes import AttributeStore
+from cudnnaudit.readers.cudnn_log.descriptors import MalformedError, group
+
+_EXECUTE = "cudnnBackendExecute"
+_INTERNAL = "cudnnBackendExecuteInternal"
+_SET_MATH = "cudnnSetConvolutionMathType"
+_ATTRIBUTES = ("cudnnBackendSetAttribute", "cudnnBackendFinalize")
+_FUNCTIONS = (_EXECUTE, _INTERNAL, _SET_MATH, "cudnnCreate", legacy.SEARCH.pattern, *legacy.EXECUTIONS)
+_NAMES = "|".join(name.removeprefix("cudnn") for name in _FUNCTIONS)
+
+HEADERS = rf"[\d ]+\) function cudnn(?:{_NAMES})\(|80\d\d\) function (?:{'|'.join(_ATTRIBUTES)})\("
+"""The records that matter here, for the scanner."""
+
+_DATA_KEYS = ("xData", "wData", "yData", "dxData", "dwData", "dyData")
+_FULL_ALIGNMENT = 16
+
+
+@dataclass(slots=True)
+class _Thread:
+    function: str = ""
+    execution: Execution | None = None
+    """The latest execution, which later records may still add to."""
+    math_types: list[str] = field(default_factory=list)
+    """The last three math types that were set since the previous execution."""
+
+
+class EventReader:
+    """Yields each thread's executions in order. Those of different threads may come out of line order."""
+
+    def __init__(self) -> None:
+        self.version: Version | None = None
+        self.device: Device | None = None
+        self.warnings = 0
+        self._threads: dict[tuple[int, int], _Thread] = {}
+        self._devices: dict[int, Device] = {}
+        self._attributes = AttributeStore()
+
+    def read(self, records: Iterable[Call | Damage]) -> Iterator[Event | Damage]:
+        for record in records:
+            if isinstance(record, Damage):
+                # It may have been an execution, whose further records must not be given to an earlier one.
+                yield from self._finish_all()
+                yield record
+            else:
+                self.version = self.version or record.version
+                yield from self._read(record)
+        yield from self._finish_all()
+
+    def _read(self, call: Call) -> Iterator[Event]:
+        if call.severity is Level.WARNING:
+            self.warnings += 1
+            return
+        thread = self._threads.setdefault((call.process, call.thread), _Thread())
+        if call.severity is Level.ERROR:
+            yield from self._error(thread, call)
+        elif call.function == _INTERNAL:
+            self._internal(thread, call)
+        elif "status" in call.fields:
+            yield from self._status(thread, call)
+        elif call.function == _EXECUTE or call.function in legacy.EXECUTIONS:
+            yield from self._finish(thread)
+            yield from self._entry(thread, call)
+        elif call.function == _SET_MATH:
+            yield from self._finish(thread)
+            thread.math_types = [*thread.math_types[-2:], str(call.fields.get("mathType"))]
+        elif call.function in _ATTRIBUTES:
+            self._attributes.record(call)
+        elif legacy.SEARCH.fullmatch(call.function):
+            # A Find call runs engines too, and their records belong to no execution.
+            yield from self._finish(thread)
+            if search := legacy.read_search(call):
+                yield search
+
+    def _entry(self, thread: _Thread, call: Call) -> Iterator[Event]:
+        math_types, thread.math_types = thread.math_types, []
+        try:
+            problem, plan = self._graph(call) if call.function == _EXECUTE else legacy.read_execution(call)
+        except MalformedError as error:
+            yield Malformed(call.line, str(error))
+            return
+        workspace = call.fields.get("workSpaceSizeInBytes")
+        thread.function = call.function
+        thread.execution = Execution(
+            problem,
+            plan,
+            call.line,
+            call.time,
+            call.process,
+            call.thread,
+            call.version,
+            self._device(call),
+            workspace=workspace if type(workspace) is int else None,
+            alignment=_alignment(call.fields),
+            withdrawn=_was_withdrawn(math_types) and plan.math_type == DEFAULT_MATH,
+        )
+
+    def _graph(self, call: Call) -> tuple[Problem, Plan]:
+        plan = call.fields.get("executionPlan")
+        if isinstance(plan, Address):
+            plan = self._attributes.descriptor(call.process, plan)
+        if not isinstance(plan, Fields):
+            raise MalformedError("executionPlan is not set")
+        if not plan:
+            return Problem(Kind.OTHER), Plan(Api.GRAPH)
+        problem, chosen = graph.read_engine(group(plan, "engcfg", "engine"))
+        # Without a handle no engine was ever finalized, so its lack of notes says nothing.
+        return problem, chosen if call.handle or chosen.notes else replace(chosen, notes=None)
+
+    def _internal(self, thread: _Thread, call: Call) -> None:
+        execution = thread.execution
+        if execution is None or execution.plan.tf32_enabled is not None:
+            return
+        plan = execution.plan
+        if plan.engine is None and execution.kind.is_convolution:
+            plan = graph.with_engine(plan, call.fields)
+        tf32 = call.fields.get("enable_tf32")
+        thread.execution = replace(execution, plan=replace(plan, tf32_enabled=tf32 if type(tf32) is bool else None))
+
+    def _status(self, thread: _Thread, call: Call) -> Iterator[Event]:
+        major, minor = (call.fields.get(f"compute_capability_{part}") for part in ("major", "minor"))
+        if type(major) is int and type(minor) is int and major > 0:
+            self._note_device(call.process, Device(None, (major, minor)))
+        if thread.execution and call.function == thread.function:
+            failed = thread.execution.failed or call.fields["status"] != "CUDNN_STATUS_SUCCESS"
+            # It stays open, because a traceback can follow the status.
+            thread.execution = replace(thread.execution, failed=failed, end=call.time)
+            if not failed:
+                yield from self._finish(thread)
+
+    def _error(self, thread: _Thread, call: Call) -> Iterator[Event]:
+        failure = Failure(call.function, call.line, call.messages)
+        if thread.execution and call.function == thread.function and not thread.execution.failure:
+            thread.execution = replace(thread.execution, failed=True, failure=failure)
+        else:
+            yield failure
+
+    def _device(self, call: Call) -> Device | None:
+        handle = call.fields.get("handle")
+        properties = handle.get("deviceProp") if isinstance(handle, Fields) else None
+        if not isinstance(properties, Fields):
+            return self._devices.get(call.process)
+        name, number = properties.get("deviceName"), properties.get("deviceVer")
+        capability = (number // 100, number % 100 // 10) if type(number) is int and number > 0 else None
+        return self._note_device(call.process, Device(name if isinstance(name, str) and name else None, capability))
+
+    def _note_device(self, process: int, device: Device) -> Device:
+        self._devices[process] = device
+        if self.device is None or (device.name and not self.device.name):
+            self.device = device
+        return device
+
+    def _finish(self, thread: _Thread) -> Iterator[Event]:
+        execution, thread.execution = thread.execution, None
+        if execution:
+            yield execution
+
+    def _finish_all(self) -> Iterator[Event]:
+        for thread in self._threads.values():
+            yield from self._finish(thread)
+        self._threads.clear()
+
+
+def _was_withdrawn(math_types: list[str]) -> bool:
+    return (
+        len(math_types) == 3 and math_types[0] == math_types[2] == DEFAULT_MATH and math_types[1] in TENSOR_MATH_TYPES
+    )
+
+
+def _alignment(fields: Fields) -> int | None:
+    pack = fields.get("variantPack")
+    if isinstance(pack, Fields):
+        addresses = [value for key, value in pack.items() if key.startswith("Uid=")]
+    else:
+        addresses = [fields.get(key) for key in _DATA_KEYS]
+    lowest_bits = [address & -address for address in addresses if isinstance(address, Address) and address]
+    return min(*lowest_bits, _FULL_ALIGNMENT) if lowest_bits else None

@@ -1,0 +1,102 @@
+"""Problems and plans of the graph API."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from cudnnaudit.model.names import Api, Kind
+from cudnnaudit.model.plans import Plan
+from cudnnaudit.model.problems import Problem, Tensor
+from cudnnaudit.model.records import Address, Fields
+from cudnnaudit.readers.cudnn_log import descriptors
+from cudnnaudit.readers.cudnn_log.descriptors import MalformedError, constant, group
+
+_OPERATION = "CUDNN_BACKEND_OPERATION_"
+_CONVOLUTIONS = {
+    "convolution_forward": Kind.CONV_FWD,
+    "convolution_backward_data": Kind.CONV_BWD_DATA,
+    "convolution_backward_filter": Kind.CONV_BWD_FILTER,
+}
+_BACKWARD_MATMULS = 4
+
+
+def read_engine(engine: Fields) -> tuple[Problem, Plan]:
+    """Reads the engine descriptor of an execution plan."""
+    graph = engine.get("opGraph")
+    entries = graph.entries if isinstance(graph, Fields) else ()
+    nodes = [(_node_name(entry.type), entry.children or Fields()) for entry in entries if _OPERATION in entry.type]
+    return _problem(nodes), with_engine(Plan(Api.GRAPH), engine)
+
+
+def with_engine(plan: Plan, fields: Fields) -> Plan:
+    """Adds the engine that an engine descriptor or an `ExecuteInternal` record names."""
+    engine = fields.get("engine_id")
+    if type(engine) is not int or engine < 0:
+        return plan
+    knobs = fields.get("knobDesc")
+    choices = knobs.items() if isinstance(knobs, Fields) else ()
+    named = sorted((key.removeprefix("CUDNN_KNOB_TYPE_"), value) for key, value in choices if type(value) is int)
+    return replace(plan, engine=engine, knobs=tuple(named), notes=_notes(fields.get("numericalNotes")))
+
+
+def _notes(notes: object) -> frozenset[str] | None:
+    if isinstance(notes, Fields) and notes:
+        return frozenset(key.removeprefix("CUDNN_NUMERICAL_NOTE_") for key, value in notes.items() if value is True)
+    # cuDNN prints a null pointer for an engine without notes. A missing or empty list has lost lines.
+    return frozenset() if isinstance(notes, Address) and not notes else None
+
+
+def _node_name(type_name: str) -> str:
+    return type_name.removeprefix(_OPERATION).removesuffix("_DESCRIPTOR").lower()
+
+
+def _step(name: str, node: Fields) -> str:
+    if name == "pointwise" and "pwDesc" in node:
+        return constant(group(node, "pwDesc"), "mode").removeprefix("CUDNN_POINTWISE_").removesuffix("_FWD").lower()
+    return name
+
+
+def _problem(nodes: list[tuple[str, Fields]]) -> Problem:
+    steps = [_step(name, node) for name, node in nodes]
+    for index, (name, node) in enumerate(nodes):
+        if kind := _CONVOLUTIONS.get(name):
+            problem = descriptors.convolution(kind, node, descriptors.OPERANDS[kind])
+            return _with_real_output(replace(problem, fused=(*steps[:index], *steps[index + 1 :])), node, nodes)
+    tensors = _real_tensors(nodes)
+    operands = next((_real_tensors([node]) for node in nodes if node[0] == "matmul" or "sdpa" in node[0]), tensors)
+    x, w = [*operands, None, None][:2]
+    shapes = " ".join("×".join(map(str, tensor.dims)) for tensor in tensors)
+    return Problem(_kind(steps), x, w, tensors[-1] if tensors else None, fused=tuple(steps), detail=shapes)
+
+
+def _kind(steps: list[str]) -> Kind:
+    """Attention is a fused operation in new versions, and otherwise matrix products round a softmax."""
+    if "sdpa_bwd" in steps:
+        return Kind.ATTENTION_BWD
+    if "sdpa_fwd" in steps:
+        return Kind.ATTENTION_FWD
+    if steps.count("matmul") >= 2 and {"exp", "softmax"} & set(steps):
+        return Kind.ATTENTION_BWD if steps.count("matmul") >= _BACKWARD_MATMULS else Kind.ATTENTION_FWD
+    return Kind.OTHER
+
+
+def _with_real_output(problem: Problem, node: Fields, nodes: list[tuple[str, Fields]]) -> Problem:
+    """A fused convolution's own output is a virtual FP32 tensor; the type that reaches memory is the last one's."""
+    attribute, key = {Kind.CONV_FWD: ("y", "yDesc"), Kind.CONV_BWD_DATA: ("x", "dxDesc")}.get(problem.kind, ("", ""))
+    if not key or not group(node, key).get("isVirtual") or not (tensors := _real_tensors(nodes)):
+        return problem
+    output = replace(getattr(problem, attribute), dtype=tensors[-1].dtype)
+    return replace(problem, **{attribute: output})  # type: ignore[arg-type]
+
+
+def _real_tensors(nodes: list[tuple[str, Fields]]) -> list[Tensor]:
+    found = []
+    for _, node in nodes:
+        for entry in node.entries:
+            fields = entry.children
+            if fields and entry.type == "CUDNN_BACKEND_TENSOR_DESCRIPTOR" and not fields.get("isVirtual"):
+                try:
+                    found.append(descriptors.tensor(fields))
+                except MalformedError:
+                    continue  # Optional operands are printed unset.
+    return found

@@ -1,0 +1,42 @@
+"""Tells from an input's first bytes what it is not, in words that help."""
+
+from __future__ import annotations
+
+import re
+
+_LOG = re.compile(rb"CuDNN \(v\d|Function cudnn\w+\(\) called")
+_CONTROL = re.compile(rb"[\x00-\x07\x0e-\x1a\x1c-\x1f]")
+_SNIFFED = 8192
+
+_ARCHIVES = {b"PK\x03\x04": "zip", b"7z\xbc\xaf": "7z", b"Rar!": "rar"}
+_FOREIGN = {
+    b"[cudnn_frontend]": "this is the cuDNN frontend's log (CUDNN_FRONTEND_LOG_INFO), not cuDNN's API log",
+    b"I! cuBLAS": "this is a cuBLAS log, not a cuDNN API log",
+    b"CUDNN_STATUS_": "this quotes cuDNN messages, but holds no record of the API log",
+}
+
+HOW_TO_LOG = (
+    "To write a cuDNN log, set these before the program starts:\n"
+    "  cuDNN 9:        CUDNN_LOGLEVEL_DBG=3 CUDNN_LOGDEST_DBG=cudnn.%i.log\n"
+    "  cuDNN 7 and 8:  CUDNN_LOGINFO_DBG=1 CUDNN_LOGDEST_DBG=cudnn.%i.log\n"
+    "%i becomes the process id. The log's folder must exist."
+)
+
+
+def why_binary(head: bytes) -> str | None:
+    """None for text, and for a log with binary noise in it."""
+    if head[257:262] == b"ustar":
+        return "this is a tar archive; unpack it and pass the folder"
+    for magic, name in _ARCHIVES.items():
+        if head.startswith(magic):
+            return f"this is a {name} archive; unpack it and pass the folder"
+    sample = head[:_SNIFFED]
+    if len(_CONTROL.findall(sample)) * 50 > len(sample) and not _LOG.search(head):
+        return "this is a binary file, not a cuDNN log"
+    return None
+
+
+def why_foreign(head: bytes) -> str:
+    """For text in which nothing was recognised."""
+    cause = next((cause for mark, cause in _FOREIGN.items() if mark in head), "this is not a cuDNN API log")
+    return f"{cause}; write one with CUDNN_LOGLEVEL_DBG=3 (cuDNN 9) or CUDNN_LOGINFO_DBG=1, and CUDNN_LOGDEST_DBG=FILE"

@@ -1,0 +1,144 @@
+"""Opens a path, standard input or a binary file as a repeatable stream of uncompressed UTF-8 bytes."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import os
+import shutil
+import stat
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from importlib import import_module
+from itertools import chain
+from typing import IO, Any
+
+from cudnnaudit.errors import InputError
+
+Location = str | os.PathLike[str] | IO[bytes]
+Progress = Callable[[str, int, int | None], None]
+"""Told an input's name, the bytes read so far, and its size where known."""
+
+BLOCK = 1 << 20
+
+_CODECS = {
+    b"\x1f\x8b": "gzip",
+    b"\xfd7zXZ\x00": "lzma",
+    b"BZh": "bz2",
+    b"\x28\xb5\x2f\xfd": "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd",
+}
+
+
+class Source:
+    """One input. Each `blocks()` reads it from the start; a pipe is copied to a temporary file for that."""
+
+    def __init__(self, location: Location, progress: Progress | None = None) -> None:
+        self.progress = progress
+        self.broken: str | None = None
+        """Why the last read ended early: a compressed stream that is cut or corrupt."""
+        self._file: IO[bytes] | None = None
+        self._start = 0
+        if not isinstance(location, (str, os.PathLike)):
+            name = getattr(location, "name", None)
+            self.name = name if isinstance(name, str) else "<stream>"
+            self._adopt(location)
+            return
+        self.name = os.fspath(location)
+        try:
+            if self.name == "-":
+                self._adopt(sys.stdin.buffer)
+            elif not stat.S_ISREG(os.stat(self.name).st_mode):
+                with open(self.name, "rb") as pipe:
+                    self._spool(pipe)
+        except OSError as error:
+            raise self._unreadable(error) from None
+        self._path = os.path.abspath(self.name)
+
+    def blocks(self) -> Iterator[bytes]:
+        """Yields the content in blocks of about a megabyte, in UTF-8 if it was UTF-16."""
+        blocks = self.raw_blocks()
+        head = next(blocks, b"")
+        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            yield from (text.encode() for text in codecs.iterdecode(chain([head], blocks), "utf-16", "replace"))
+        elif head:
+            yield head.removeprefix(codecs.BOM_UTF8)
+            yield from blocks
+
+    def raw_blocks(self) -> Iterator[bytes]:
+        """Yields the uncompressed content."""
+        self.broken = None
+        try:
+            with ExitStack() as stack:
+                file = _View(self._file or stack.enter_context(open(self._path, "rb")), self._start)
+                magic = file.peek(6)
+                codec = next((name for prefix, name in _CODECS.items() if magic.startswith(prefix)), None)
+                if codec:
+                    blocks = self._inflate(stack.enter_context(import_module(codec).open(file, "rb")))
+                else:
+                    blocks = iter(lambda: file.read(BLOCK), b"")
+                for block in blocks:
+                    if self.progress:
+                        self.progress(self.name, file.position - self._start, file.size - self._start)
+                    yield block
+        except OSError as error:
+            raise self._unreadable(error) from None
+
+    def _inflate(self, stream: Any) -> Iterator[bytes]:
+        # Single reads, because a larger one drops what it had gathered when the stream ends too soon.
+        block, any_data = bytearray(), False
+        try:
+            while piece := stream.read1(BLOCK):
+                block += piece
+                any_data = True
+                if len(block) >= BLOCK:
+                    yield bytes(block)
+                    block.clear()
+        except EOFError:
+            self.broken = "the compressed file is cut short"
+        except Exception as error:  # Each codec has an error class of its own.
+            self.broken = f"the compressed data is corrupt ({error})"
+        if self.broken and not any_data:
+            raise InputError(self.name, self.broken)
+        if block:
+            yield bytes(block)
+
+    def _adopt(self, file: IO[bytes]) -> None:
+        if isinstance(file, io.TextIOBase):
+            raise InputError(self.name, "the file is open in text mode; open it with 'rb'")
+        if file.seekable() and isinstance(file, (io.BufferedReader, io.BufferedRandom, io.FileIO, io.BytesIO)):
+            self._file, self._start = file, file.tell()
+        else:
+            self._spool(file)
+
+    def _spool(self, pipe: IO[bytes]) -> None:
+        import tempfile
+
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this source)
+        weakref.finalize(self, self._file.close)
+        shutil.copyfileobj(pipe, self._file, BLOCK)
+
+    def _unreadable(self, error: OSError) -> InputError:
+        return InputError(self.name, (error.strerror or str(error)).lower())
+
+
+class _View(io.RawIOBase):
+    """Reads a shared file from a position of its own, so that several passes can be under way at once."""
+
+    def __init__(self, file: IO[bytes], start: int) -> None:
+        self._file = file
+        self.position = start
+        self.size = file.seek(0, os.SEEK_END)
+
+    def readable(self) -> bool:
+        return True
+
+    def peek(self, size: int) -> bytes:
+        self._file.seek(self.position)
+        return self._file.read(size)
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = self.peek(-1 if size is None else size)
+        self.position += len(data)
+        return data

@@ -1,0 +1,107 @@
+"""The JSON report. Keys may be added; none changes its meaning within a schema version."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from cudnnaudit.model.audit import Audit, Finding, Input, Operation
+from cudnnaudit.model.problems import Dims, Tensor
+
+SCHEMA_VERSION = 1
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def _dims(tensor: Tensor | None) -> list[int] | None:
+    return list(tensor.dims) if tensor else None
+
+
+def _axes(values: Dims) -> list[int] | None:
+    return list(values) or None
+
+
+OPERATION_KEYS: dict[str, Callable[[Operation], Any]] = {
+    "id": lambda op: op.id,
+    "name": lambda op: op.name,
+    "problem": lambda op: op.problem.key,
+    "kind": lambda op: str(op.kind),
+    "dtype": lambda op: op.dtype,
+    "x": lambda op: _dims(op.x),
+    "w": lambda op: _dims(op.w),
+    "y": lambda op: _dims(op.y),
+    "stride": lambda op: _axes(op.problem.stride),
+    "padding": lambda op: _axes(op.problem.padding),
+    "padding_after": lambda op: _axes(op.problem.padding_after),
+    "dilation": lambda op: _axes(op.problem.dilation),
+    "groups": lambda op: op.problem.groups,
+    "layout": lambda op: _text(op.problem.layout),
+    "fused": lambda op: list(op.problem.fused),
+    "api": lambda op: _text(op.plan.api),
+    "math_type": lambda op: op.math_type,
+    "algo": lambda op: op.algo,
+    "engine": lambda op: op.engine,
+    "knobs": lambda op: dict(op.plan.knobs),
+    "calls": lambda op: op.calls,
+    "failed_calls": lambda op: op.failed_calls,
+    "flops": lambda op: op.problem.flops or None,
+    "input": lambda op: op.input,
+    "first_line": lambda op: op.first_line,
+    "trial": lambda op: op.trial,
+    "tuned": lambda op: op.tuned,
+    "tensor_cores": lambda op: str(op.tensor_cores),
+    "evidence": lambda op: str(op.evidence),
+    "reason": lambda op: op.reason,
+    "kernels": lambda op: list(op.kernels),
+    "gpu_time_us": lambda op: op.gpu_time_us,
+}
+
+
+def render(audit: Audit) -> str:
+    return json.dumps(document(audit), indent=2) + "\n"
+
+
+def document(audit: Audit) -> dict[str, Any]:
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "inputs": [_input(each) for each in audit.inputs],
+        "summary": {"basis": audit.basis, **{str(verdict): share for verdict, share in audit.shares.items()}},
+        "operations": [operation(op) for op in audit.operations],
+        "kernels": [],
+        "findings": [_finding(finding) for finding in audit.findings],
+        "notes": list(audit.notes),
+    }
+
+
+def operation(op: Operation) -> dict[str, Any]:
+    return {key: read(op) for key, read in OPERATION_KEYS.items()}
+
+
+def _input(source: Input) -> dict[str, Any]:
+    return {
+        "path": source.path,
+        "format": source.format,
+        "cudnn_version": _text(source.cudnn_version),
+        "gpu": source.gpu and source.gpu.name,
+        "records": source.records,
+        "damaged": source.damaged,
+        "damage": [damage._asdict() for damage in source.damage],
+        "warnings": source.warnings,
+    }
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "rule": finding.rule,
+        "severity": str(finding.severity),
+        "message": f"{finding.message}: {finding.why}",
+        "fix": finding.fix,
+        "operations": list(finding.operations),
+        "kernels": list(finding.kernels),
+        "share": finding.share,
+        "input": finding.input,
+        "line": finding.line,
+    }

@@ -1,0 +1,66 @@
+"""The registry of rules: one rule to a file, its explanation beside its code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from cudnnaudit.errors import UsageError
+from cudnnaudit.model.audit import Finding, Run
+from cudnnaudit.rules.channel_alignment import channel_alignment
+from cudnnaudit.rules.conv3d_unsupported import conv3d_unsupported
+from cudnnaudit.rules.cudnn_error import cudnn_error
+from cudnnaudit.rules.default_math import default_math
+from cudnnaudit.rules.fp32_convolution import fp32_convolution
+from cudnnaudit.rules.inconsistent_plan import inconsistent_plan
+from cudnnaudit.rules.layout_transposes import layout_transposes
+from cudnnaudit.rules.no_tensor_cores import no_tensor_cores
+from cudnnaudit.rules.non_tensor_algo import non_tensor_algo
+from cudnnaudit.rules.non_tensor_engine import non_tensor_engine
+from cudnnaudit.rules.repeated_autotuning import repeated_autotuning
+from cudnnaudit.rules.rule import Rule
+
+RULES = {
+    rule.name: rule
+    for rule in (
+        default_math,
+        non_tensor_algo,
+        non_tensor_engine,
+        conv3d_unsupported,
+        channel_alignment,
+        layout_transposes,
+        fp32_convolution,
+        inconsistent_plan,
+        repeated_autotuning,
+        cudnn_error,
+        no_tensor_cores,
+    )
+}
+
+Names = str | Iterable[str] | None
+
+
+def named(name: str) -> Rule:
+    if name not in RULES:
+        from difflib import get_close_matches
+
+        near = get_close_matches(name, RULES, n=1, cutoff=0.5)
+        hint = f"did you mean {near[0]}?" if near else "`cudnnaudit explain` lists the rules"
+        raise UsageError(f"unknown rule {name!r}: {hint}")
+    return RULES[name]
+
+
+def choose(select: Names = None, ignore: Names = None) -> list[Rule]:
+    """The selected rules, or all, less the ignored. A string may hold several names, separated by commas."""
+    selected, ignored = _resolve(select), _resolve(ignore)
+    return [rule for name, rule in RULES.items() if (not selected or name in selected) and name not in ignored]
+
+
+def apply(rules: Iterable[Rule], run: Run) -> tuple[Finding, ...]:
+    """The findings, the most severe first and among those the costliest."""
+    findings = [finding for rule in rules for finding in rule.findings(run)]
+    return tuple(sorted(findings, key=lambda f: (-f.severity.rank, -(1.0 if f.share is None else f.share))))
+
+
+def _resolve(names: Names) -> set[str]:
+    texts = [names] if isinstance(names, str) else names or ()
+    return {named(name).name for text in texts for name in text.replace(",", " ").split()}

@@ -1,0 +1,59 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudnnaudit.evidence import support
+from cudnnaudit.model.audit import Operation, Run
+from cudnnaudit.model.names import Severity, Verdict
+from cudnnaudit.model.wording import listed
+from cudnnaudit.rules.rule import Cause, advisable, grouped, rule, subject
+
+
+@rule("channel-alignment", Severity.ERROR)
+def channel_alignment(run: Run) -> Iterator[Cause]:
+    """Channel counts are not a multiple of what the data type wants.
+
+    Tensor Core kernels read channels 16 bytes at a time: 8 for FP16 and BF16, 4 for TF32, 16 for INT8. Up to 7.2
+    cuDNN refuses Tensor Cores otherwise, and up to 7.6.2 it pads only packed NCHW data; there this is an error.
+    Later versions pad a copy or use a slower kernel on every call, and it is a warning.
+
+    Round the layer's input and output channels up, in each group. An image's 3 channels and depthwise convolutions
+    are not reported, except as a note where cuDNN refuses them.
+    """
+    convolutions = advisable(run.convolutions)
+    refused = [op for op in convolutions if _is_refused(op)]
+    for (version, is_thin), ops in grouped(refused, lambda op: (op.version, op.problem.is_thin)):
+        yield Cause(
+            f"{subject(ops)} cannot use Tensor Cores with {_counts(ops)} channels",
+            f"cuDNN {version} does not pad channels in this layout, and needs multiples of 8",
+            f"pad the channels to a multiple of 8, or upgrade to cuDNN {support.PADS_EVERY_LAYOUT} or later",
+            ops,
+            Severity.NOTE if is_thin else Severity.ERROR,
+        )
+    padded = [op for op in convolutions if op.on_tensor_cores and not op.problem.is_thin and _can_be_rounded(op)]
+    for multiple, ops in grouped(padded, lambda op: support.CHANNEL_MULTIPLES[op.problem.operand_type or ""]):
+        yield Cause(
+            f"{subject(ops)} with {_counts(ops)} channels, no multiple of {multiple}",
+            "cuDNN pads a copy of the data, or takes a slower kernel, on every call",
+            f"round the channels of each group up to a multiple of {multiple}, and measure: small layers gain little",
+            ops,
+            Severity.WARNING,
+        )
+
+
+def _is_refused(op: Operation) -> bool:
+    return (
+        op.problem.is_half
+        and op.tensor_cores is Verdict.NO
+        and support.refuses_channels(op.problem, op.version)
+        and not support.obstacle_3d(op.problem, op.version, op.gpu)
+    )
+
+
+def _can_be_rounded(op: Operation) -> bool:
+    """A handful of outputs, such as an image's 3, is what the task dictates."""
+    return any(count >= 8 for count in support.unaligned_channels(op.problem))
+
+
+def _counts(ops: list[Operation]) -> str:
+    return listed(sorted({count for op in ops for count in support.unaligned_channels(op.problem)}))

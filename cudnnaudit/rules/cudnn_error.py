@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudnnaudit.model.audit import Run
+from cudnnaudit.model.names import Severity
+from cudnnaudit.model.wording import counted, listed
+from cudnnaudit.rules.rule import Cause, rule
+
+# The first row whose key is part of the status counts. Source: cudnnStatus_t in the cuDNN API reference.
+_FIXES = {
+    "SUBLIBRARY": "make every libcudnn_* library, cuBLAS and NVRTC on the library path come from one installation",
+    "VERSION_MISMATCH": "run with the cuDNN version that the program was built against",
+    "NOT_INITIALIZED": "check that the driver works (nvidia-smi), and that the GPU is visible and has free memory",
+    "ALLOC": "free GPU memory, or use a smaller batch",
+    "ARCH_MISMATCH": "use a cuDNN version that supports this GPU",
+    "BAD_PARAM": "correct the argument that the condition names; the call's own record stands just above this line",
+    "NOT_SUPPORTED": "use another type, layout, algorithm or engine; if the framework then fell back, ignore this",
+    "EXECUTION_FAILED": "rerun with CUDA_LAUNCH_BLOCKING=1, since an earlier kernel may be at fault",
+}
+_OTHER_FIX = "look at the call's own record, just above this line, and include both in a bug report"
+
+
+@rule("cudnn-error", Severity.ERROR)
+def cudnn_error(run: Run) -> Iterator[Cause]:
+    """A cuDNN call failed, and wrote an `E!` traceback.
+
+    A traceback lists the failed checks from the innermost outwards, so the finding leads with the first: the root
+    cause. Errors of one function with one root cause are one finding.
+
+    `W!` records are routine: cuDNN writes them for every engine that it considers and rejects. They are counted and
+    not reported. Neither is an error of a plan that then lost autotuning.
+    """
+    for error in run.errors:
+        failure, root = error.first, error.first.root_cause
+        status = (root and root.status) or "an error"
+        why = root.text if root else "the record holds no traceback"
+        if outer := [message.text for message in failure.chain[1:]]:
+            why += f" (reached through {listed(outer, most=3)})"
+        times = f" {counted(error.count, 'time')}" if error.count > 1 else ""
+        fix = next((fix for part, fix in _FIXES.items() if part in status), _OTHER_FIX)
+        yield Cause(f"{failure.function} failed{times} with {status}", why, fix, input=error.input, line=failure.line)

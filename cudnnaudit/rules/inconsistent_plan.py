@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from cudnnaudit.model.audit import Operation, Run
+from cudnnaudit.model.names import Severity, Verdict
+from cudnnaudit.rules.rule import Cause, advisable, rule, subject
+
+
+@rule("inconsistent-plan", Severity.WARNING)
+def inconsistent_plan(run: Run) -> Iterator[Cause]:
+    """Outside autotuning, one problem runs now with Tensor Cores and now without.
+
+    The same shapes and types should get the same plan. When they do not, something changes between the calls: a
+    setting (TF32, deterministic mode) that only part of the program has, a workspace that shrinks when memory is
+    short, or a pointer that is aligned only sometimes.
+
+    The finding lists both plans with their first lines. `cudnnaudit ops` shows what differs between them.
+    """
+    by_problem: dict[object, list[Operation]] = defaultdict(list)
+    for op in advisable(run.convolutions):
+        if not op.problem.is_thin and op.failed_calls < op.calls:
+            for process in op.processes:
+                by_problem[process, op.gpu, op.problem].append(op)
+    found: dict[int, Operation] = {}
+    for ops in by_problem.values():
+        on = [op for op in ops if op.on_tensor_cores]
+        off = [op for op in ops if op.tensor_cores is Verdict.NO and not op.tuned]
+        if on and off:
+            found.update((op.id, op) for op in (*off, *on))
+    if ops := list(found.values()):
+        yield Cause(
+            f"{subject(ops)} ran sometimes with Tensor Cores and sometimes without",
+            "one process ran the same problem under both kinds of plan, and was not autotuning",
+            "look for what changes between the calls: a TF32, math-type or deterministic setting, the memory that is "
+            "free for a workspace, or pointer alignment",
+            ops,
+        )

@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudnnaudit.model.audit import Operation, Run
+from cudnnaudit.model.names import Evidence, Layout, Severity, Verdict
+from cudnnaudit.rules import advice
+from cudnnaudit.rules.rule import Cause, advisable, rule, subject
+
+
+@rule("layout-transposes", Severity.WARNING)
+def layout_transposes(run: Run) -> Iterator[Cause]:
+    """Tensor Core convolutions pay for conversions between NCHW and NHWC.
+
+    Tensor Core kernels work on channels-last data, so for NCHW tensors cuDNN transposes the inputs before each call,
+    and often the output after it.
+
+    Keep the whole model channels-last. In PyTorch, convert both the model and its input with
+    `.to(memory_format=torch.channels_last)` (`channels_last_3d` for 3-D). Batch normalisation gains from it too.
+    Measure the change: with channel counts that are no multiple of 8 it can lose.
+
+    1×1 convolutions that cuDNN hands to cuBLAS need no conversion, and are not counted.
+    """
+    ops = [op for op in advisable(run.convolutions) if op.on_tensor_cores and _is_transposed(op)]
+    if any(not op.problem.is_thin for op in ops):
+        why = "Tensor Core kernels work on NHWC, so cuDNN converts these tensors on every call"
+        yield Cause(f"{subject(ops)} on Tensor Cores with NCHW data", why, _fix(ops), ops)
+
+
+def _is_transposed(op: Operation) -> bool:
+    if op.problem.layout is not Layout.CHANNELS_FIRST or op.x is None or set(op.x.dims[2:]) == {1}:
+        return False
+    if op.problem.is_3d and op.version and op.version.major < 8:
+        return False  # NCDHW is the only layout that these versions put on Tensor Cores.
+    return not (op.evidence is Evidence.ENGINE and op.tensor_cores is Verdict.LIKELY)
+
+
+def _fix(ops: list[Operation]) -> str:
+    formats = " or ".join(sorted({"torch.channels_last" + "_3d" * op.problem.is_3d for op in ops}))
+    pytorch = f"convert the model and its input with .to(memory_format={formats})"
+    if any(op.x and op.w and op.x.dims[2] == op.w.dims[2] == 1 and not op.problem.is_3d for op in ops):
+        pytorch += ", a Conv1d as a Conv2d of height 1"
+    return f"keep the data channels-last ({advice.in_framework(ops, pytorch=pytorch, others='elsewhere: layout NHWC')})"

@@ -1,0 +1,44 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudnnaudit.evidence import support
+from cudnnaudit.model.audit import Run
+from cudnnaudit.model.names import Severity
+from cudnnaudit.model.plans import TENSOR_MATH_TYPES
+from cudnnaudit.model.wording import algo_name, listed
+from cudnnaudit.rules import advice
+from cudnnaudit.rules.rule import Cause, grouped, missed, rule, subject
+
+
+@rule("non-tensor-algo", Severity.ERROR)
+def non_tensor_algo(run: Run) -> Iterator[Cause]:
+    """Tensor-op math was set on half-precision data, but the algorithm has no Tensor Core form.
+
+    CUDNN_TENSOR_OP_MATH only permits Tensor Cores. Of the legacy algorithms, IMPLICIT_PRECOMP_GEMM (forward), ALGO_1
+    (both backward passes) and non-fused Winograd can use them; the others ignore the math type.
+
+    Pass one of those, or take the first result of `cudnnFindConvolution*Algorithm`. Frameworks fall back to an
+    algorithm without a workspace when their workspace limit is too low, so raise that limit first.
+    """
+    found = [
+        op
+        for op in missed(run)
+        if op.problem.is_half
+        and op.math_type in TENSOR_MATH_TYPES
+        and support.lacks_tensor_form(op.algo)
+        and not support.obstacle_3d(op.problem, op.version, op.gpu)
+        and not support.refuses_channels(op.problem, op.version)
+    ]
+    for tuned, ops in grouped(found, lambda op: op.tuned):
+        message = f"{subject(ops)} ran an algorithm without Tensor Cores"
+        why = f"tensor-op math is set, but there is no Tensor Core form of {listed(algo_name(op.algo or '') for op in ops)}"
+        if tuned:
+            yield Cause(message, f"{why}; {advice.WON_AUTOTUNING.why}", advice.WON_AUTOTUNING.fix, ops, Severity.NOTE)
+            continue
+        better = listed(support.TENSOR_ALGORITHMS[op.kind][0] for op in ops)
+        fix = f"use {better}, or let cudnnFindConvolution*Algorithm choose"
+        if suspects := [suspect for op in ops if (suspect := advice.suspect(op))]:
+            why += f". Possible cause: {suspects[0].why}"
+            fix += f"; if the framework chooses, {suspects[0].fix}"
+        yield Cause(message, why, fix, ops)

@@ -1,0 +1,54 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudnnaudit.evidence import support
+from cudnnaudit.model.audit import Operation, Run
+from cudnnaudit.model.names import Api, Severity
+from cudnnaudit.model.plans import TENSOR_MATH_TYPES
+from cudnnaudit.model.wording import listed
+from cudnnaudit.rules import advice
+from cudnnaudit.rules.advice import Suspect
+from cudnnaudit.rules.rule import Cause, grouped, missed, rule, subject
+
+_WINOGRAD = Suspect(
+    "non-fused Winograd, though documented as able to use Tensor Cores, runs without them here",
+    "use IMPLICIT_PRECOMP_GEMM (backward: ALGO_1), or let cudnnFindConvolution*Algorithm choose",
+)
+
+
+@rule("non-tensor-engine", Severity.ERROR)
+def non_tensor_engine(run: Run) -> Iterator[Cause]:
+    """A half-precision convolution ran on an engine without Tensor Cores.
+
+    The graph API, which PyTorch 2, JAX and TensorFlow use, has no math type: cuDNN's heuristics pick an engine, and
+    the log shows whether that engine carries CUDNN_NUMERICAL_NOTE_TENSOR_CORE. cuDNN 9 runs legacy calls on the same
+    engines, so the rule also covers those whose math type and algorithm permitted Tensor Cores.
+
+    The finding names a likely cause where the log shows one: channel counts, a misaligned pointer, a tensor past
+    2^31 elements. Otherwise let autotuning pick (`torch.backends.cudnn.benchmark = True`). A plan that then wins
+    without Tensor Cores is the fastest there is, and gets a note.
+    """
+    found = [op for op in missed(run) if op.problem.is_half and _engine_decided(op) and op.failed_calls < op.calls]
+    for suspect, ops in grouped(found, _diagnose):
+        message = f"{subject(ops)} ran on an engine without Tensor Cores"
+        why = f"there is no Tensor Core note on engine {listed(sorted({op.engine or 0 for op in ops}))}"
+        if suspect is advice.WON_AUTOTUNING:
+            yield Cause(message, f"{why}; {suspect.why}", suspect.fix, ops, Severity.NOTE)
+        elif suspect:
+            yield Cause(message, f"{why}. Likely cause: {suspect.why}", suspect.fix, ops)
+        else:
+            yield Cause(message, why, f"{advice.autotune(ops)}, or try channels-last data", ops)
+
+
+def _engine_decided(op: Operation) -> bool:
+    permitted = op.plan.api is Api.GRAPH or (
+        op.math_type in TENSOR_MATH_TYPES and not support.lacks_tensor_form(op.algo)
+    )
+    return permitted and op.plan.notes is not None and "TENSOR_CORE" not in op.plan.notes
+
+
+def _diagnose(op: Operation) -> Suspect | None:
+    if op.tuned:
+        return advice.WON_AUTOTUNING
+    return _WINOGRAD if (op.algo or "").endswith("WINOGRAD_NONFUSED") else advice.suspect(op)

@@ -1,0 +1,60 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudnnaudit.model.audit import Operation, Run
+from cudnnaudit.model.names import Severity
+from cudnnaudit.model.problems import Dims
+from cudnnaudit.model.wording import counted
+from cudnnaudit.rules import advice
+from cudnnaudit.rules.rule import Cause, grouped, rule
+
+_MANY_SHAPES = 4
+
+
+@rule("repeated-autotuning", Severity.WARNING, lowered_for_cost=False)
+def repeated_autotuning(run: Run) -> Iterator[Cause]:
+    """Changing input shapes keep the autotuner running.
+
+    Autotuning runs every candidate plan, and starts again for each new input shape. With sizes that vary from batch
+    to batch, the trials can cost more than the winners save. The rule fires when one filter was tuned for four or
+    more input shapes. The levels of a feature pyramid, each half the size of the last, count as one shape.
+
+    Pad or bucket the inputs to a few sizes, or turn autotuning off (`torch.backends.cudnn.benchmark = False`).
+    """
+    filters = [
+        (count, ops)
+        for _, ops in grouped((op for op in run.convolutions if op.tuned), _filter)
+        if (count := _unrelated_shapes({op.x.dims for op in ops if op.x})) >= _MANY_SHAPES
+    ]
+    if not filters:
+        return
+    ops = [op for _, each in filters for op in each]
+    problems = {op.problem for op in ops}
+    trials = sum(op.calls for op in run.operations if op.trial and op.problem in problems)
+    how = advice.in_framework(ops, pytorch="torch.backends.cudnn.benchmark = False")
+    yield Cause(
+        f"one filter was autotuned for {max(count for count, _ in filters)} input shapes",
+        "every new shape starts the search again" + (f"; losing plans ran {counted(trials, 'time')}" if trials else ""),
+        f"pad or bucket the inputs to a few sizes, or turn autotuning off ({how})",
+        ops,
+    )
+
+
+def _filter(op: Operation) -> object:
+    problem = op.problem
+    return op.input, problem.kind, problem.w, problem.stride, problem.padding, problem.dilation, problem.fused
+
+
+def _unrelated_shapes(shapes: set[Dims]) -> int:
+    if len(shapes) > 64:  # No pyramid has so many levels.
+        return len(shapes)
+    return sum(not any(_is_half_of(shape, other) for other in shapes) for shape in shapes)
+
+
+def _is_half_of(small: Dims, large: Dims) -> bool:
+    if small == large or small[:2] != large[:2]:
+        return False
+    halved = [abs(2 * a - b) <= 1 for a, b in zip(small[2:], large[2:], strict=True)]
+    # A video pyramid keeps its time axis.
+    return all(halved[-2:])
