@@ -16,7 +16,7 @@ from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.records import Damage
 from cudnnaudit.model.wording import counted
 from cudnnaudit.readers import detect
-from cudnnaudit.readers.cudnn_log.events import HEADERS, EventReader
+from cudnnaudit.readers.cudnn_log.events import WANTED, EventReader
 from cudnnaudit.readers.cudnn_log.scanner import Scanner
 from cudnnaudit.readers.source import Location, Source
 
@@ -50,7 +50,7 @@ def read(source: Source, index: int, given: Gpu | None) -> Reading:
 
 
 def _read_log(source: Source, blocks: Iterable[bytes], index: int, given: Gpu | None) -> Reading:
-    scanner, events, tally = Scanner(source, HEADERS), EventReader(), Tally()
+    scanner, events, tally = Scanner(source, WANTED), EventReader(), Tally()
     damage: list[Damage] = []
     damaged = 0
     try:
@@ -75,11 +75,11 @@ def _read_log(source: Source, blocks: Iterable[bytes], index: int, given: Gpu | 
 def _notes(summary: Input, tally: Tally) -> Iterator[str]:
     if summary.damage:
         line, reason = summary.damage[0]
-        note = f"{summary.path}: {counted(summary.damaged, 'damaged record')} left out, the first at line {line}: {reason}."
+        records = counted(summary.damaged, "damaged record")
+        note = f"{summary.path}: {records} left out, the first at line {line}: {reason}."
         if summary.damaged > 2 or (line > 1 and "no header" in reason):
             note += " If several processes wrote this file, give each its own with %i in CUDNN_LOGDEST_DBG."
         yield note
     if tally.malformed:
-        first = tally.malformed[0]
-        calls = counted(tally.malformed_count, "call")
-        yield f"{summary.path}: {calls} with unusable descriptors left out, the first at line {first.line}: {first.reason}."
+        calls, first = counted(tally.malformed_count, "call"), tally.malformed
+        yield f"{summary.path}: {calls} with bad descriptors left out, the first at line {first.line}: {first.reason}."

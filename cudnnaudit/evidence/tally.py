@@ -35,7 +35,7 @@ class _Count:
 
 class Tally:
     def __init__(self) -> None:
-        self.malformed: list[Malformed] = []
+        self.malformed: Malformed | None = None
         self.malformed_count = 0
         self._counts: dict[Key, _Count] = {}
         self._histories: dict[tuple[int, Problem], dict[int | None, History]] = defaultdict(
@@ -58,7 +58,7 @@ class Tally:
             _count_error(self._errors, event, 1)
         else:
             self.malformed_count += 1
-            self.malformed = self.malformed or [event]
+            self.malformed = self.malformed or event
         if max(len(self._counts), len(self._errors), len(self._asked), len(self._timed)) > MAX_OPERATIONS:
             raise TooManyOperationsError(f"it holds more than the limit of {MAX_OPERATIONS:,} distinct operations")
 

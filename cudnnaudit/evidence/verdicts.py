@@ -34,7 +34,7 @@ def _by_engine(op: Operation, notes: frozenset[str]) -> Judgement:
         return by_engine(Verdict.NO, "the engine has no Tensor Core note")
     if op.failed_calls == op.calls:
         return by_engine(Verdict.UNKNOWN, "every call failed")
-    if op.problem.operand_type == "float32" and op.plan.tf32_enabled is False:
+    if op.problem.operand_type == "float32" and op.plan.tf32_disabled:
         return by_engine(Verdict.UNKNOWN, "the engine can use Tensor Cores, but NVIDIA_TF32_OVERRIDE turns TF32 off")
     # The engines that call cuBLAS carry the note whichever kernel cuBLAS picks. Their numbers change between
     # versions; their mark is that they have no tile to choose.

@@ -108,7 +108,6 @@ class Search:
     problem: Problem
     math_type: str | None
     timed: bool
-    process: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,5 +25,5 @@ class Plan:
     knobs: tuple[tuple[str, int], ...] = ()
     notes: frozenset[str] | None = field(default=None, compare=False)
     """The engine's numerical notes, without their prefix; None where the log does not tell."""
-    tf32_enabled: bool | None = field(default=None, compare=False)
-    """False under NVIDIA_TF32_OVERRIDE=0. A framework's own TF32 switch does not show here."""
+    tf32_disabled: bool = field(default=False, compare=False)
+    """True under NVIDIA_TF32_OVERRIDE=0. A framework's own TF32 switch does not show here."""

@@ -63,11 +63,12 @@ class Field(NamedTuple):
 class Fields(Mapping[str, Any]):
     """A record's or descriptor's entries. Keys can repeat: `fields[key]` is the first, `getall(key)` all."""
 
-    __slots__ = ("_first", "entries", "type")
+    __slots__ = ("_first", "_hash", "entries", "type")
 
     def __init__(self, entries: tuple[Field, ...] = (), type: str | None = None) -> None:
         self.entries = entries
         self.type = type
+        self._hash: int | None = None
         self._first: dict[str, Any] = {}
         for entry in entries:
             self._first.setdefault(entry.key, entry.value)
@@ -77,6 +78,9 @@ class Fields(Mapping[str, Any]):
 
     def __getitem__(self, key: str) -> Any:
         return self._first[key]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._first.get(key, default)
 
     def __contains__(self, key: object) -> bool:
         return key in self._first
@@ -89,6 +93,11 @@ class Fields(Mapping[str, Any]):
 
     def __eq__(self, other: object) -> bool:
         return self.entries == other.entries if isinstance(other, Fields) else self._first == other
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(tuple(entry.key if isinstance(entry.value, dict) else entry for entry in self.entries))
+        return self._hash
 
     def __repr__(self) -> str:
         return "Fields(" + ", ".join(f"{entry.key}={entry.value!r}" for entry in self.entries) + ")"
@@ -103,15 +112,18 @@ class Message(NamedTuple):
 
 
 class Call(NamedTuple):
-    """An `I!`, `W!` or `E!` record. `line` is its header's, from 1."""
+    """An `I!`, `W!` or `E!` record. `line` is its header's, from 1.
+
+    `time`, `process` and `thread` are None only in a traceback so long that cuDNN cut it off before them.
+    """
 
     function: str
     severity: Level
     version: Version | None
     line: int
-    time: datetime
-    process: int
-    thread: int
+    time: datetime | None
+    process: int | None
+    thread: int | None
     device: int | None
     handle: Address
     stream: Address

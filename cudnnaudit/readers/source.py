@@ -21,7 +21,7 @@ Location = str | os.PathLike[str] | IO[bytes]
 Progress = Callable[[str, int, int | None], None]
 """Told an input's name, the bytes read so far, and its size where known."""
 
-BLOCK = 1 << 20
+BLOCK = 1 << 19
 
 _CODECS = {
     b"\x1f\x8b": "gzip",
@@ -57,7 +57,7 @@ class Source:
         self._path = os.path.abspath(self.name)
 
     def blocks(self) -> Iterator[bytes]:
-        """Yields the content in blocks of about a megabyte, in UTF-8 if it was UTF-16."""
+        """Yields the content in blocks of about `BLOCK` bytes, in UTF-8 if it was UTF-16."""
         blocks = self.raw_blocks()
         head = next(blocks, b"")
         if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -73,7 +73,14 @@ def suspect(op: Operation) -> Suspect | None:
 
 
 def _lacks_room_to_transpose(op: Operation) -> bool:
-    # A framework sizes the workspace for the plan that it chose, so a small one is a hint and no proof.
+    # A framework sizes the workspace for the plan that it chose, so a small one is a hint and no proof;
+    # and no hint in PyTorch, which sets no limit.
     x = op.x
     is_nchw = op.problem.layout is Layout.CHANNELS_FIRST
-    return is_nchw and x is not None and op.workspace is not None and op.workspace < x.elements * 2
+    return (
+        op.framework != "PyTorch"
+        and is_nchw
+        and x is not None
+        and op.workspace is not None
+        and op.workspace < x.elements * 2
+    )

@@ -33,7 +33,7 @@ def channel_alignment(run: Run) -> Iterator[Cause]:
     padded = [op for op in convolutions if op.on_tensor_cores and not op.problem.is_thin and _can_be_rounded(op)]
     for multiple, ops in grouped(padded, lambda op: support.CHANNEL_MULTIPLES[op.problem.operand_type or ""]):
         yield Cause(
-            f"{subject(ops)} with {_counts(ops)} channels, no multiple of {multiple}",
+            f"{subject(ops)} with {_counts(ops, at_least=8)} channels, no multiple of {multiple}",
             "cuDNN pads a copy of the data, or takes a slower kernel, on every call",
             f"round the channels of each group up to a multiple of {multiple}, and measure: small layers gain little",
             ops,
@@ -55,5 +55,7 @@ def _can_be_rounded(op: Operation) -> bool:
     return any(count >= 8 for count in support.unaligned_channels(op.problem))
 
 
-def _counts(ops: list[Operation]) -> str:
-    return listed(sorted({count for op in ops for count in support.unaligned_channels(op.problem)}))
+def _counts(ops: list[Operation], at_least: int = 1) -> str:
+    return listed(
+        sorted({count for op in ops for count in support.unaligned_channels(op.problem) if count >= at_least})
+    )

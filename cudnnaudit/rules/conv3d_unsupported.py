@@ -23,6 +23,6 @@ def conv3d_unsupported(run: Run) -> Iterator[Cause]:
     found = [op for op in missed(run) if op.problem.is_half or op.math_type == ALLOW_CONVERSION]
     for obstacle, ops in grouped(found, lambda op: support.obstacle_3d(op.problem, op.version, op.gpu)):
         if obstacle:
-            how = advice.in_framework(ops, pytorch="install a build that ships with it", others="")
+            how = advice.in_framework(ops, pytorch="install a build that ships with it")
             fix = f"upgrade to cuDNN 8 or later ({how})"
             yield Cause(f"{subject(ops)} in 3-D cannot use Tensor Cores here", obstacle, fix, ops)

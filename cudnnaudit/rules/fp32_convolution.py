@@ -32,14 +32,13 @@ def fp32_convolution(run: Run) -> Iterator[Cause]:
     Both change the numerics. If you chose full FP32 on purpose, pass `--ignore fp32-convolution`. Where TF32 is on
     and cuDNN preferred a plain kernel for some layers, this is a note.
     """
-    with_tf32 = {
-        process
-        for op in run.operations
-        if op.kind.is_convolution and op.on_tensor_cores and op.problem.operand_type == "float32"
-        for process in op.processes or {(op.input, None)}
-    }
+    on_tf32 = [op for op in run.operations if op.on_tensor_cores and op.problem.operand_type == "float32"]
+    processes = {process for op in on_tf32 for process in op.processes}
+    tried = {op.problem for op in on_tf32 if op.trial}
     found = [op for op in missed(run) if op.problem.operand_type == "float32" and not _is_blocked_otherwise(op)]
-    for case, ops in grouped(found, lambda op: _diagnose(op, has_tf32=op.processes <= with_tf32)):
+    for case, ops in grouped(
+        found, lambda op: _diagnose(op, has_tf32=op.processes <= processes or op.problem in tried)
+    ):
         why, fix = _explain(case, ops)
         severity = Severity.NOTE if case is _Case.PASSED_OVER else None
         yield Cause(f"{subject(ops)} ran without Tensor Cores", why, fix, ops, severity)
@@ -54,7 +53,7 @@ def _is_blocked_otherwise(op: Operation) -> bool:
 def _diagnose(op: Operation, *, has_tf32: bool) -> _Case:
     if (op.gpu and not op.gpu.has_tf32) or (op.version and op.version < support.FIRST_TF32):
         return _Case.NEEDS_HALF
-    if op.plan.tf32_enabled is False:
+    if op.plan.tf32_disabled:
         return _Case.OVERRIDDEN
     if op.math_type == FMA_MATH:
         return _Case.FORBIDDEN

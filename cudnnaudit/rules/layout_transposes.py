@@ -36,8 +36,10 @@ def _is_transposed(op: Operation) -> bool:
 
 
 def _fix(ops: list[Operation]) -> str:
-    formats = " or ".join(sorted({"torch.channels_last" + "_3d" * op.problem.is_3d for op in ops}))
-    pytorch = f"convert the model and its input with .to(memory_format={formats})"
+    three_d = {op.problem.is_3d for op in ops}
+    pytorch = f"convert the model and its input with .to(memory_format=torch.channels_last{'_3d' * all(three_d)})"
+    if len(three_d) > 1:
+        pytorch += ", 3-D layers with channels_last_3d"
     if any(op.x and op.w and op.x.dims[2] == op.w.dims[2] == 1 and not op.problem.is_3d for op in ops):
         pytorch += ", a Conv1d as a Conv2d of height 1"
     return f"keep the data channels-last ({advice.in_framework(ops, pytorch=pytorch, others='elsewhere: layout NHWC')})"

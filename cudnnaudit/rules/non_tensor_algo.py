@@ -32,7 +32,8 @@ def non_tensor_algo(run: Run) -> Iterator[Cause]:
     ]
     for tuned, ops in grouped(found, lambda op: op.tuned):
         message = f"{subject(ops)} ran an algorithm without Tensor Cores"
-        why = f"tensor-op math is set, but there is no Tensor Core form of {listed(algo_name(op.algo or '') for op in ops)}"
+        algorithms = listed(algo_name(op.algo or "") for op in ops)
+        why = f"tensor-op math is set, but there is no Tensor Core form of {algorithms}"
         if tuned:
             yield Cause(message, f"{why}; {advice.WON_AUTOTUNING.why}", advice.WON_AUTOTUNING.fix, ops, Severity.NOTE)
             continue

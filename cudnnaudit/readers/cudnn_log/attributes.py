@@ -39,11 +39,13 @@ _KEYS = {
 }
 _ELEMENT = re.compile(r"\[\d+\]?")
 
+_Owner = tuple[int | None, Address]
+
 
 class AttributeStore:
     def __init__(self) -> None:
-        self._descriptors: dict[tuple[int, Address], dict[str, list[Field]]] = {}
-        self._finalized: set[tuple[int, Address]] = set()
+        self._descriptors: dict[_Owner, dict[str, list[Field]]] = {}
+        self._finalized: set[_Owner] = set()
 
     def record(self, call: Call) -> None:
         """Takes a `SetAttribute` or `Finalize` record."""
@@ -66,7 +68,7 @@ class AttributeStore:
             # Descriptors are copied when they are attached, so their later fate does not matter.
             attributes[key] = [self._resolve(call.process, key, element) for element in elements]
 
-    def descriptor(self, process: int, address: Address, type_name: str | None = None) -> Fields:
+    def descriptor(self, process: int | None, address: Address, type_name: str | None = None) -> Fields:
         entries: list[Field] = []
         for key, elements in self._descriptors.get((process, address), {}).items():
             if key.endswith("A"):
@@ -75,13 +77,13 @@ class AttributeStore:
                 entries += elements
         return Fields(tuple(entries), type_name)
 
-    def _resolve(self, process: int, key: str, element: Field) -> Field:
+    def _resolve(self, process: int | None, key: str, element: Field) -> Field:
         value: Any = element.value
         if not isinstance(value, Address):
             return Field(key, element.type, value)
         children = self.descriptor(process, value, element.type)
         return Field(key, element.type, children, children)
 
-    def _forget(self, owner: tuple[int, Address]) -> None:
+    def _forget(self, owner: _Owner) -> None:
         del self._descriptors[owner]
         self._finalized.discard(owner)

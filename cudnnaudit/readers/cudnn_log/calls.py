@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import datetime
-from functools import lru_cache
 
 from cudnnaudit.model.names import Level
-from cudnnaudit.model.records import Call, Damage, Field, Fields, Message
+from cudnnaudit.model.records import Address, Call, Damage, Field, Fields, Message
 from cudnnaudit.readers.cudnn_log.framing import Frame
 from cudnnaudit.readers.cudnn_log.grammar import BadLineError, Header, Origin, parse_line
 from cudnnaudit.readers.cudnn_log.lines import Line, Role
 from cudnnaudit.readers.cudnn_log.nesting import nest
-
-_CACHED_RECORD_BYTES = 16_384
 
 
 def build_call(frame: Frame) -> Call | Damage:
@@ -27,6 +25,10 @@ def _build(frame: Frame) -> Call:
     header = parse_line(frame.header.text)[0]
     if not isinstance(header, Header):
         raise BadLineError("its header is cut short")
+    if frame.body[-1].role is not Role.ORIGIN and frame.header.level:  # A traceback that cuDNN cut off.
+        contents = _contents(frame.body, frame.header.level, False)
+        unknown = (None, None, None, None, Address(0), Address(0))
+        return Call(header.function, frame.header.level, header.version, frame.line, *unknown, *contents)
     if len(frame.body) < 2:
         raise BadLineError("its Time: line is missing")
     *body, time_line, origin_line = frame.body
@@ -37,15 +39,12 @@ def _build(frame: Frame) -> Call:
     level = frame.header.level or origin_line.level
     if origin_line.level not in (None, level):
         raise BadLineError("its first and last lines belong to different records")
-    if run_on or frame.size > _CACHED_RECORD_BYTES:
-        fields, messages = _contents((*body, time_line) if run_on else tuple(body), level, bool(run_on))
-    else:
-        fields, messages = _cached_contents(tuple(body), level, False)
+    fields, messages = _contents((*body, time_line) if run_on else body, level, bool(run_on))
     level = level or (Level.WARNING if messages and not fields else Level.INFO)
     return Call(header.function, level, header.version, frame.line, time, *origin, fields, messages)
 
 
-def _contents(body: tuple[Line, ...], level: Level | None, ends_in_time: bool) -> tuple[Fields, tuple[Message, ...]]:
+def _contents(body: Sequence[Line], level: Level | None, ends_in_time: bool) -> tuple[Fields, tuple[Message, ...]]:
     fields: list[Field] = []
     indents: list[int] = []
     messages: list[Message] = []
@@ -65,9 +64,6 @@ def _contents(body: tuple[Line, ...], level: Level | None, ends_in_time: bool) -
             elif not (ends_in_time and line is body[-1]):
                 raise BadLineError(f"cannot parse {line.text[:60]!r}")
     return nest(fields, indents), tuple(messages)
-
-
-_cached_contents = lru_cache(2048)(_contents)
 
 
 def _may_hold(level: Level | None, message: Message, in_traceback: bool) -> bool:

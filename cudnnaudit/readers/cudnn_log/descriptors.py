@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from cudnnaudit.model.names import Kind
@@ -62,6 +63,7 @@ def data_type(fields: Fields, *keys: str) -> str:
     return _VECTOR_TYPES[name][0] if name in _VECTOR_TYPES else _TYPES.get(name, name.lower())
 
 
+@lru_cache(1024)
 def tensor(fields: Fields) -> Tensor:
     """A tensor or filter of either API. Vectorised ones print their channels divided by the vector's width."""
     dims = integers(fields, "dimA", at_least=1)
@@ -84,7 +86,11 @@ def tensor(fields: Fields) -> Tensor:
 def convolution(kind: Kind, fields: Fields, keys: tuple[str, ...]) -> Problem:
     """The convolution of a legacy call or a graph operation, whose x, w and y stand under `keys`."""
     x, w, y = (tensor(group(fields, key)) for key in keys)
-    conv = group(fields, "convDesc")
+    return _convolution(kind, x, w, y, group(fields, "convDesc"))
+
+
+@lru_cache(1024)
+def _convolution(kind: Kind, x: Tensor, w: Tensor, y: Tensor, conv: Fields) -> Problem:
     if min(len(x.dims), len(w.dims)) < 3:
         raise MalformedError("a tensor has under three dims")
     is_legacy = "padA" in conv

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from cudnnaudit.model.events import Device, Event, Execution, Failure, Malformed
 from cudnnaudit.model.names import Api, Kind, Level
@@ -13,6 +15,7 @@ from cudnnaudit.model.records import Address, Call, Damage, Fields, Version
 from cudnnaudit.readers.cudnn_log import graph, legacy
 from cudnnaudit.readers.cudnn_log.attributes import AttributeStore
 from cudnnaudit.readers.cudnn_log.descriptors import MalformedError, group
+from cudnnaudit.readers.cudnn_log.scanner import Wanted
 
 _EXECUTE = "cudnnBackendExecute"
 _INTERNAL = "cudnnBackendExecuteInternal"
@@ -21,18 +24,50 @@ _ATTRIBUTES = ("cudnnBackendSetAttribute", "cudnnBackendFinalize")
 _FUNCTIONS = (_EXECUTE, _INTERNAL, _SET_MATH, "cudnnCreate", legacy.SEARCH.pattern, *legacy.EXECUTIONS)
 _NAMES = "|".join(name.removeprefix("cudnn") for name in _FUNCTIONS)
 
-HEADERS = rf"[\d ]+\) function cudnn(?:{_NAMES})\(|80\d\d\) function (?:{'|'.join(_ATTRIBUTES)})\("
-"""The records that matter here, for the scanner."""
+WANTED = Wanted(
+    re.compile(rf"function cudnn(?:{_NAMES})\(|\(v800\d\) function (?:{'|'.join(_ATTRIBUTES)})\(".encode()),
+    (
+        *(b"cudnnBackendExecute", b"function cudnnConvolution", b"function cudnnRNN", b"cudnnMultiHeadAttn"),
+        *(b"Algorithm", b"ConvolutionMathType", b"cudnnCreate()", b"CuDNN (v800"),
+    ),
+)
 
 _DATA_KEYS = ("xData", "wData", "yData", "dxData", "dwData", "dyData")
 _FULL_ALIGNMENT = 16
 
 
 @dataclass(slots=True)
+class _Running:
+    """An execution that later records may still add to."""
+
+    call: Call
+    problem: Problem
+    plan: Plan
+    device: Device | None
+    withdrawn: bool
+    has_engine_record: bool = False
+    end: datetime | None = None
+    failed: bool = False
+    failure: Failure | None = None
+
+    def finish(self) -> Execution:
+        call = self.call
+        assert call.time and call.process is not None and call.thread is not None
+        workspace = call.fields.get("workSpaceSizeInBytes")
+        return Execution(
+            *(self.problem, self.plan, call.line, call.time, call.process, call.thread, call.version, self.device),
+            end=self.end,
+            failed=self.failed,
+            failure=self.failure,
+            workspace=workspace if type(workspace) is int else None,
+            alignment=_alignment(call.fields),
+            withdrawn=self.withdrawn,
+        )
+
+
+@dataclass(slots=True)
 class _Thread:
-    function: str = ""
-    execution: Execution | None = None
-    """The latest execution, which later records may still add to."""
+    running: _Running | None = None
     math_types: list[str] = field(default_factory=list)
     """The last three math types that were set since the previous execution."""
 
@@ -44,8 +79,8 @@ class EventReader:
         self.version: Version | None = None
         self.device: Device | None = None
         self.warnings = 0
-        self._threads: dict[tuple[int, int], _Thread] = {}
-        self._devices: dict[int, Device] = {}
+        self._threads: dict[tuple[int | None, int | None], _Thread] = {}
+        self._devices: dict[int | None, Device] = {}
         self._attributes = AttributeStore()
 
     def read(self, records: Iterable[Call | Damage]) -> Iterator[Event | Damage]:
@@ -91,21 +126,8 @@ class EventReader:
         except MalformedError as error:
             yield Malformed(call.line, str(error))
             return
-        workspace = call.fields.get("workSpaceSizeInBytes")
-        thread.function = call.function
-        thread.execution = Execution(
-            problem,
-            plan,
-            call.line,
-            call.time,
-            call.process,
-            call.thread,
-            call.version,
-            self._device(call),
-            workspace=workspace if type(workspace) is int else None,
-            alignment=_alignment(call.fields),
-            withdrawn=_was_withdrawn(math_types) and plan.math_type == DEFAULT_MATH,
-        )
+        withdrawn = _was_withdrawn(math_types) and plan.math_type == DEFAULT_MATH
+        thread.running = _Running(call, problem, plan, self._device(call), withdrawn)
 
     def _graph(self, call: Call) -> tuple[Problem, Plan]:
         plan = call.fields.get("executionPlan")
@@ -120,30 +142,26 @@ class EventReader:
         return problem, chosen if call.handle or chosen.notes else replace(chosen, notes=None)
 
     def _internal(self, thread: _Thread, call: Call) -> None:
-        execution = thread.execution
-        if execution is None or execution.plan.tf32_enabled is not None:
-            return
-        plan = execution.plan
-        if plan.engine is None and execution.kind.is_convolution:
-            plan = graph.with_engine(plan, call.fields)
-        tf32 = call.fields.get("enable_tf32")
-        thread.execution = replace(execution, plan=replace(plan, tf32_enabled=tf32 if type(tf32) is bool else None))
+        running = thread.running
+        if running and not running.has_engine_record:
+            running.has_engine_record = True
+            running.plan = _completed(running.plan, running.problem.kind, call.fields)
 
     def _status(self, thread: _Thread, call: Call) -> Iterator[Event]:
-        major, minor = (call.fields.get(f"compute_capability_{part}") for part in ("major", "minor"))
+        major, minor = call.fields.get("compute_capability_major"), call.fields.get("compute_capability_minor")
         if type(major) is int and type(minor) is int and major > 0:
             self._note_device(call.process, Device(None, (major, minor)))
-        if thread.execution and call.function == thread.function:
-            failed = thread.execution.failed or call.fields["status"] != "CUDNN_STATUS_SUCCESS"
-            # It stays open, because a traceback can follow the status.
-            thread.execution = replace(thread.execution, failed=failed, end=call.time)
-            if not failed:
+        if thread.running and call.function == thread.running.call.function:
+            thread.running.end = call.time
+            if call.fields["status"] == "CUDNN_STATUS_SUCCESS":
                 yield from self._finish(thread)
+            else:
+                thread.running.failed = True  # It stays open, because a traceback can follow the status.
 
     def _error(self, thread: _Thread, call: Call) -> Iterator[Event]:
-        failure = Failure(call.function, call.line, call.messages)
-        if thread.execution and call.function == thread.function and not thread.execution.failure:
-            thread.execution = replace(thread.execution, failed=True, failure=failure)
+        failure, running = Failure(call.function, call.line, call.messages), thread.running
+        if running and call.function == running.call.function and not running.failure:
+            running.failed, running.failure = True, failure
         else:
             yield failure
 
@@ -156,21 +174,29 @@ class EventReader:
         capability = (number // 100, number % 100 // 10) if type(number) is int and number > 0 else None
         return self._note_device(call.process, Device(name if isinstance(name, str) and name else None, capability))
 
-    def _note_device(self, process: int, device: Device) -> Device:
+    def _note_device(self, process: int | None, device: Device) -> Device:
         self._devices[process] = device
         if self.device is None or (device.name and not self.device.name):
             self.device = device
         return device
 
     def _finish(self, thread: _Thread) -> Iterator[Event]:
-        execution, thread.execution = thread.execution, None
-        if execution:
-            yield execution
+        running, thread.running = thread.running, None
+        if running:
+            yield running.finish()
 
     def _finish_all(self) -> Iterator[Event]:
         for thread in self._threads.values():
             yield from self._finish(thread)
         self._threads.clear()
+
+
+def _completed(plan: Plan, kind: Kind, internal: Fields) -> Plan:
+    """Adds what `ExecuteInternal` tells: a legacy convolution's engine, and whether TF32 is overridden."""
+    if plan.engine is None and kind.is_convolution:
+        plan = graph.with_engine(plan, internal)
+    tf32 = internal.get("enable_tf32")
+    return replace(plan, tf32_disabled=True) if tf32 is False else plan
 
 
 def _was_withdrawn(math_types: list[str]) -> bool:

@@ -6,12 +6,15 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from cudnnaudit.model.names import Level
 from cudnnaudit.model.records import Damage
 from cudnnaudit.readers.cudnn_log.lines import Line, Role, unwrap
 
 MAX_RECORD_BYTES = 16 << 20
 MAX_RECORD_LINES = 100_000
 _MAX_WAITING = 50_000
+_FULL_TRACEBACK = 65_400
+"""Just under the 64 KiB of cuDNN's buffer."""
 
 _NO_END = "the record ends before its Process= line"
 _NO_HEADER = "the record has no header"
@@ -54,7 +57,7 @@ class Framer:
             if line.role is Role.HEADER:
                 self.headers += 1
                 if frame:
-                    self._close(line.lane, _NO_END)
+                    self._close(line.lane, None if _was_cut_by_cudnn(frame) else _NO_END)
                 self._start(line.lane, Frame(number, line))
                 if len(self._waiting) > 1:
                     yield from self._release()
@@ -77,8 +80,8 @@ class Framer:
                 raise LimitError(f"the record at line {frame.line} is over the limit of {limits}")
 
     def finish(self) -> Iterator[Frame | Damage]:
-        for lane in list(self._open):
-            self._close(lane, _NO_END)
+        for lane, frame in list(self._open.items()):
+            self._close(lane, None if _was_cut_by_cudnn(frame) else _NO_END)
         return self._release()
 
     @staticmethod
@@ -109,3 +112,10 @@ class Framer:
         while self._waiting and self._waiting[0].closed:
             frame = self._waiting.popleft()
             yield Damage(frame.line, frame.fault) if frame.fault else frame
+
+
+def _was_cut_by_cudnn(frame: Frame) -> bool:
+    """cuDNN stops a traceback in mid-word when its buffer is full, and leaves out the time and origin."""
+    if frame.header is None or frame.header.level not in (Level.WARNING, Level.ERROR):
+        return False
+    return sum(len(line.text) + line.indent for line in frame.body) >= _FULL_TRACEBACK

@@ -148,7 +148,7 @@ class _Typed(Transformer[Token, Any]):
         return float(token.partition("(")[0])
 
     def boolean(self, token: Token) -> bool:
-        return token == "true"
+        return str(token) == "true"
 
     def string(self, token: Token) -> str:
         return str(token[1:-1])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 
 from cudnnaudit.model.names import Api, Kind
 from cudnnaudit.model.plans import Plan
@@ -20,6 +21,7 @@ _CONVOLUTIONS = {
 _BACKWARD_MATMULS = 4
 
 
+@lru_cache(1024)
 def read_engine(engine: Fields) -> tuple[Problem, Plan]:
     """Reads the engine descriptor of an execution plan."""
     graph = engine.get("opGraph")
@@ -86,7 +88,7 @@ def _with_real_output(problem: Problem, node: Fields, nodes: list[tuple[str, Fie
     if not key or not group(node, key).get("isVirtual") or not (tensors := _real_tensors(nodes)):
         return problem
     output = replace(getattr(problem, attribute), dtype=tensors[-1].dtype)
-    return replace(problem, **{attribute: output})  # type: ignore[arg-type]
+    return replace(problem, **{attribute: output})
 
 
 def _real_tensors(nodes: list[tuple[str, Fields]]) -> list[Tensor]:

@@ -55,7 +55,7 @@ def read_search(call: Call) -> Search | None:
     keys = tuple(key if key in call.fields else other for key, other in zip(keys, usual, strict=True))  # type: ignore[assignment]
     try:
         problem = descriptors.convolution(kind, call.fields, keys)
-        return Search(problem, constant(group(call.fields, "convDesc"), "mathType"), match[1] == "Find", call.process)
+        return Search(problem, constant(group(call.fields, "convDesc"), "mathType"), match[1] == "Find")
     except MalformedError:
         return None
 
@@ -95,7 +95,8 @@ def _attention(kind: Kind, fields: Fields) -> tuple[Problem, Plan]:
         data = next((fields[key] for key in keys if isinstance(fields.get(key), Fields)), None)
         if data is None:
             return None
-        dims = tuple(integer(data, f"dimA.{axis}") for axis in ("time", "batch", "beam", "vect"))
+        prefix = "" if "time" in data else "dimA."
+        dims = tuple(integer(data, prefix + axis) for axis in ("time", "batch", "beam", "vect"))
         return Tensor(descriptors.data_type(data, "dataType"), dims)
 
     x, w, y = sequence("qDesc", "dqDesc"), sequence("kDesc", "dkDesc"), sequence("oDesc", "doDesc")

@@ -88,10 +88,11 @@ def _header(text: str) -> Line | None:
     start = matches[-1].end()
     match = next(match for match in matches if match.end() == start)
     prefix = text[: match.start()]
+    level: Level | None
     if match[1]:
         level = _LEVELS[match[1].lower()]
     else:
-        level = next((level for word, level in _JULIA_LEVELS.items() if prefix.endswith(word)), None)  # type: ignore[arg-type]
+        level = next((level for word, level in _JULIA_LEVELS.items() if prefix.endswith(word)), None)
     return Line(Role.HEADER, text[start:], level, 0, _lane(prefix))
 
 

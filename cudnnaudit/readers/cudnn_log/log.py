@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, overload
 from cudnnaudit.errors import InputError
 from cudnnaudit.model.events import Execution
 from cudnnaudit.model.records import Call, Constant, Damage, Fields
-from cudnnaudit.readers.cudnn_log.events import HEADERS, EventReader
+from cudnnaudit.readers.cudnn_log.events import WANTED, EventReader
 from cudnnaudit.readers.cudnn_log.scanner import Scanner
 from cudnnaudit.readers.source import Source
 
@@ -23,7 +23,7 @@ _COLUMNS = ("line", "time", "severity", "function", "version", "process", "threa
 
 
 class Log(Sequence[Call]):
-    """The intact records of a log, in file order. It keeps none but a page of them, and reads the file again instead."""
+    """The intact records of a log, in file order. It keeps one page of them, and reads the file again for more."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -80,7 +80,7 @@ class Log(Sequence[Call]):
 
     def executions(self) -> list[Execution]:
         """Every convolution, RNN, attention and other graph that was executed, once each, in file order."""
-        events = EventReader().read(Scanner(self.source, HEADERS))
+        events = EventReader().read(Scanner(self.source, WANTED))
         return sorted((event for event in events if isinstance(event, Execution)), key=lambda event: event.line)
 
     def convolutions(self) -> list[Execution]:

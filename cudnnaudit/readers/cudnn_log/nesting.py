@@ -57,6 +57,13 @@ def nest(fields: Sequence[Field], indents: Sequence[int]) -> Fields:
     return Fields(entries)
 
 
+def with_children(field: Field, entries: tuple[Field, ...]) -> Field:
+    if field.value is GROUP:
+        children = Fields(entries, field.type)
+        return Field(field.key, field.type, children, children)
+    return field._replace(children=Fields(entries)) if entries else field
+
+
 def _siblings(
     fields: Sequence[Field], indents: Sequence[int], position: int, depth: int
 ) -> tuple[tuple[Field, ...], int]:
@@ -70,12 +77,7 @@ def _siblings(
         inner: tuple[Field, ...] = ()
         if position < len(fields) and indents[position] > indents[start]:
             inner, position = _siblings(fields, indents, position, depth + 1)
-        if field.value is GROUP:
-            children = Fields(inner, field.type)
-            field = Field(field.key, field.type, children, children)
-        elif inner:
-            field = field._replace(children=Fields(inner))
-        entries.append(field)
+        entries.append(with_children(field, inner))
     return tuple(entries), position
 
 

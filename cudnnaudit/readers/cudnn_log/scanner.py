@@ -4,39 +4,55 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from stringzilla import count, find
 
 from cudnnaudit.errors import InputError
 from cudnnaudit.model.records import Call, Damage
 from cudnnaudit.readers.cudnn_log.calls import build_call
 from cudnnaudit.readers.cudnn_log.framing import Frame, Framer, LimitError
+from cudnnaudit.readers.cudnn_log.repeats import regular_call
 from cudnnaudit.readers.source import Source
 
 MAX_LINE_BYTES = 16 << 20
 
 _HEADER_END = b"() called:"
 _RECORD_END = b"! Process="
-_WORTH_SKIMMING = 128 << 10
+_TRACEBACKS = (b"W! CuDNN", b"E! CuDNN")
+_BETWEEN_RECORDS = b"\n\n\n"
+_WORTH_SKIMMING = 64 << 10
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """The `I!` records that a caller needs."""
+
+    pattern: re.Pattern[bytes]
+    """Found in their header lines."""
+    needles: tuple[bytes, ...]
+    """Each such line holds one of these. Plain text is found ten times faster than a pattern."""
 
 
 class Scanner:
     """One pass over a log.
 
-    With `headers`, a pattern for what follows `(v` in a header, it yields only matching records, warnings and
-    errors. The rest are then checked for a header and an end, and their fields are not parsed.
+    Given `wanted`, it may pass over other `I!` records, checking only that each has a header and an end.
     """
 
-    def __init__(self, source: Source, headers: str | None = None) -> None:
+    def __init__(self, source: Source, wanted: Wanted | None = None) -> None:
         self._source = source
+        self._wanted = wanted
         self._framer = Framer()
-        self._skimmed = 0
-        self._wanted = None
-        if headers is not None:
-            self._wanted = re.compile(rb"NN \(v(?:(?<=[WE]! CuDNN \(v)|%s)" % headers.encode())
+        self._passed = 0
+        """Headers that never reached the framer."""
+        self._line_mark = (0, 1)
+        """An offset in the current chunk and its line number, so that no newline is counted twice."""
 
     @property
     def records(self) -> int:
         """The headers seen so far."""
-        return self._skimmed + self._framer.headers
+        return self._passed + self._framer.headers
 
     def __iter__(self) -> Iterator[Call | Damage]:
         return self.read(self._source.blocks())
@@ -46,52 +62,79 @@ class Scanner:
         line = 1
         try:
             for chunk in _chunks(blocks):
-                next_line = line + chunk.count(b"\n")
-                if next_line >= skip_to:
+                self._line_mark = (0, line)
+                if line >= skip_to or line + count(chunk, b"\n") >= skip_to:
                     yield from self._read_chunk(chunk, line)
-                line = next_line
+                offset, line = self._line_mark
+                line += count(chunk, b"\n", offset)
             yield from _calls(self._framer.finish())
         except LimitError as error:
             raise InputError(self._source.name, str(error)) from None
         if self._source.broken:
             yield Damage(line, self._source.broken)
 
-    def _read_chunk(self, chunk: bytes, line: int) -> Iterator[Call | Damage]:
+    def _read_chunk(self, chunk: bytes, line: int) -> Iterable[Call | Damage]:
         if self._wanted is None or len(chunk) < _WORTH_SKIMMING:
-            return _calls(self._framer.feed(chunk.split(b"\n"), line))
-        frames = self._skim(chunk, line, self._wanted) if self._framer.is_idle else None
-        if frames is None:
+            return self._read_all(chunk, line)
+        skimmed = self._skim(chunk, line, self._wanted) if self._framer.is_idle else None
+        if skimmed is None:
             return _calls(filter(self._is_wanted, self._framer.feed(chunk.split(b"\n"), line)))
-        return _calls(frames)
+        return skimmed
 
-    def _skim(self, chunk: bytes, line: int, wanted: re.Pattern[bytes]) -> list[Frame | Damage] | None:
+    def _read_all(self, chunk: bytes, line: int) -> Iterator[Call | Damage]:
+        for piece in chunk.split(_BETWEEN_RECORDS):
+            record = piece.lstrip(b"\n")
+            line += len(piece) - len(record)
+            if self._framer.is_idle and (call := regular_call(record.removesuffix(b"\n"), line)):
+                self._passed += 1
+                yield call
+            else:
+                yield from _calls(self._framer.feed(record.split(b"\n"), line))
+            line += record.count(b"\n") + len(_BETWEEN_RECORDS)
+
+    def _skim(self, chunk: bytes, line: int, wanted: Wanted) -> list[Call | Damage] | None:
         """Jumps from one wanted record to the next. None if the chunk is irregular and needs every line read."""
-        headers = chunk.count(_HEADER_END)
-        if headers != chunk.count(_RECORD_END) or (not headers and b"! " in chunk):
+        headers = count(chunk, _HEADER_END)
+        if headers != count(chunk, _RECORD_END) or (not headers and b"! " in chunk):
             return None
-        frames: list[Frame | Damage] = []
+        records: list[Call | Damage] = []
         framer, counted = Framer(), 0
-        for match in wanted.finditer(chunk):
-            start = chunk.rfind(b"\n", 0, match.start()) + 1
-            last = chunk.find(_RECORD_END, start)
+        for start in _header_offsets(chunk, wanted):
+            last = find(chunk, _RECORD_END, start)
             end = chunk.find(b"\n", last)
             if last < 0 or end < 0:
                 return None
-            line += chunk.count(b"\n", counted, start)
+            line += count(chunk, b"\n", counted, start)
             counted = start
+            if call := regular_call(chunk[start:end], line):
+                records.append(call)
+                continue
             found = list(framer.feed(chunk[start:end].split(b"\n"), line))
             if len(found) != 1 or not framer.is_idle:
                 return None
-            frames += found
-        self._skimmed += headers
-        return frames
+            records += _calls(found)
+        self._passed += headers
+        self._line_mark = (counted, line)
+        return records
 
     def _is_wanted(self, frame: Frame | Damage) -> bool:
         if isinstance(frame, Damage) or self._wanted is None or frame.header is None:
             return True
         header = frame.header
         regular = header.level == "info" and header.text.endswith("() called:")
-        return not regular or self._wanted.search(header.text.encode()) is not None
+        return not regular or self._wanted.pattern.search(header.text.encode()) is not None
+
+
+def _header_offsets(chunk: bytes, wanted: Wanted) -> list[int]:
+    """Where the lines start that head a wanted record, a warning or an error."""
+    offsets = set()
+    for needle in (*wanted.needles, *_TRACEBACKS):
+        end = 0
+        while end >= 0 and (found := find(chunk, needle, end)) >= 0:
+            start, end = chunk.rfind(b"\n", 0, found) + 1, chunk.find(b"\n", found)
+            if needle in _TRACEBACKS or wanted.pattern.search(chunk, start, end):
+                offsets.add(start)
+    return sorted(offsets)
 
 
 def _calls(frames: Iterable[Frame | Damage]) -> Iterator[Call | Damage]:
@@ -110,7 +153,8 @@ def _chunks(blocks: Iterable[bytes]) -> Iterator[bytes]:
             continue
         record_end = block.rfind(_RECORD_END, 0, last_newline)
         cut = (block.find(b"\n", record_end) if record_end >= 0 else last_newline) + 1
-        yield b"".join((rest, memoryview(block)[:cut]))
+        chunk = b"".join((rest, memoryview(block)[:cut]))
+        yield chunk.replace(b"\r\n", b"\n") if chunk.endswith(b"\r\n") else chunk
         rest = block[cut:]
     if rest:
         yield rest

@@ -1,0 +1,87 @@
+"""A short cut for records exactly as cuDNN writes them: a descriptor that was seen before is not built again.
+
+It takes nothing that the general route through `framing` and `calls` would read differently, and leaves it the rest.
+"""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime
+from functools import cache, lru_cache
+
+from cudnnaudit.model.names import Level
+from cudnnaudit.model.records import Call, Field, Fields
+from cudnnaudit.readers.cudnn_log.grammar import BadLineError, Header, Item, Origin, parse_line
+from cudnnaudit.readers.cudnn_log.lines import unwrap
+from cudnnaudit.readers.cudnn_log.nesting import MAX_DEPTH, with_children
+
+_CACHED_BYTES = 8192
+_LARGEST = 1 << 20
+_NO_FIELDS = Fields()
+
+
+def regular_call(record: bytes, line: int) -> Call | None:
+    """The call of an `I!` record, given without its final newline. None if the record is in any way unusual."""
+    header_end, time_start = record.find(b"\n"), record.rfind(b"\ni! Time: ")
+    if time_start < 0 or not record.startswith(b"I! CuDNN") or len(record) > _LARGEST:
+        return None
+    time_line, _, origin_line = record[time_start + 4 :].partition(b"\n")
+    try:
+        header, origin = _item(record[:header_end], b"I! "), _item(origin_line, b"i! ")
+        time = parse_line(time_line.decode("ascii", "replace"))[0]
+        body = record[header_end + 1 : time_start]
+        fields = _body(body) if _is_worth_keeping(body) else Fields(_entries(body, 1))
+    except BadLineError:
+        return None
+    if not (isinstance(header, Header) and isinstance(time, datetime) and isinstance(origin, Origin)):
+        return None
+    return Call(header.function, Level.INFO, header.version, line, time, *origin, fields)
+
+
+@lru_cache(2048)
+def _body(text: bytes) -> Fields:
+    return Fields(_entries(text, 1)) if text else _NO_FIELDS
+
+
+def _entries(text: bytes, depth: int) -> tuple[Field, ...]:
+    if depth > MAX_DEPTH:
+        raise BadLineError
+    parts = _boundary(depth).split(text)
+    return tuple([(_kept_field if _is_worth_keeping(part) else _field)(part, depth) for part in parts])
+
+
+def _field(text: bytes, depth: int) -> Field:
+    first, _, rest = text.partition(b"\n")
+    field = (_item if len(first) < 512 else _item.__wrapped__)(first, _margin(depth))
+    if not isinstance(field, Field):
+        raise BadLineError
+    return with_children(field, _entries(rest, depth + 1) if rest else ())
+
+
+_kept_field = lru_cache(4096)(_field)
+
+
+@lru_cache(8192)
+def _item(raw: bytes, margin: bytes) -> Item:
+    line = unwrap(raw) if b"\n" not in raw else None
+    if line is None or raw.rstrip(b" ") != margin + line.text.encode():
+        raise BadLineError
+    first, *more = parse_line(line.text)
+    if more:
+        raise BadLineError
+    return first
+
+
+def _is_worth_keeping(text: bytes) -> bool:
+    """JSON values seldom repeat, and callers may change them."""
+    return len(text) <= _CACHED_BYTES and b"{" not in text
+
+
+@cache
+def _margin(depth: int) -> bytes:
+    return b"i! " + b"    " * depth
+
+
+@cache
+def _boundary(depth: int) -> re.Pattern[bytes]:
+    return re.compile(rb"\n(?=%s[^ ])" % _margin(depth))
