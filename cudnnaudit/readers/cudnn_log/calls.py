@@ -26,7 +26,7 @@ def _build(frame: Frame) -> Call:
     if not isinstance(header, Header):
         raise BadLineError("its header is cut short")
     if frame.body[-1].role is not Role.ORIGIN and frame.header.level:  # A traceback that cuDNN cut off.
-        contents = _contents(frame.body, frame.header.level, False)
+        contents = _contents(frame.body, frame.header.level, 0, False)
         unknown = (None, None, None, None, Address(0), Address(0))
         return Call(header.function, frame.header.level, header.version, frame.line, *unknown, *contents)
     if len(frame.body) < 2:
@@ -39,12 +39,14 @@ def _build(frame: Frame) -> Call:
     level = frame.header.level or origin_line.level
     if origin_line.level not in (None, level):
         raise BadLineError("its first and last lines belong to different records")
-    fields, messages = _contents((*body, time_line) if run_on else body, level, bool(run_on))
+    fields, messages = _contents((*body, time_line) if run_on else body, level, origin_line.indent, bool(run_on))
     level = level or (Level.WARNING if messages and not fields else Level.INFO)
     return Call(header.function, level, header.version, frame.line, time, *origin, fields, messages)
 
 
-def _contents(body: Sequence[Line], level: Level | None, ends_in_time: bool) -> tuple[Fields, tuple[Message, ...]]:
+def _contents(
+    body: Sequence[Line], level: Level | None, margin: int, ends_in_time: bool
+) -> tuple[Fields, tuple[Message, ...]]:
     fields: list[Field] = []
     indents: list[int] = []
     messages: list[Message] = []
@@ -63,7 +65,7 @@ def _contents(body: Sequence[Line], level: Level | None, ends_in_time: bool) -> 
                 messages.append(item)
             elif not (ends_in_time and line is body[-1]):
                 raise BadLineError(f"cannot parse {line.text[:60]!r}")
-    return nest(fields, indents), tuple(messages)
+    return nest(fields, indents, margin), tuple(messages)
 
 
 def _may_hold(level: Level | None, message: Message, in_traceback: bool) -> bool:

@@ -47,9 +47,9 @@ _MEMBERS = {
 }
 
 
-def nest(fields: Sequence[Field], indents: Sequence[int]) -> Fields:
-    """Raises `BadLineError` where the structure cannot be told."""
-    if len(set(indents)) == 1 and any(field.value is GROUP for field in fields[:-1]):
+def nest(fields: Sequence[Field], indents: Sequence[int], margin: int) -> Fields:
+    """`margin` is the indent of the record's last line. Raises `BadLineError` where the structure cannot be told."""
+    if max(indents, default=0) <= margin and any(field.value is GROUP for field in fields[:-1]):
         indents = _depths_by_type(fields)
     entries, end = _siblings(fields, indents, 0, 0)
     if end < len(fields):

@@ -1,0 +1,39 @@
+"""Times whole processes beside a baseline, in turns, so that a busy machine slows both alike."""
+
+from __future__ import annotations
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+CLI = str(Path(sys.executable).with_name("cudnnaudit"))
+SAMPLES = Path(__file__).resolve().parent.parent / "sample_logs"
+
+_PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def seconds(command: Sequence[str]) -> float:
+    start = time.perf_counter()
+    done = subprocess.run(command, capture_output=True, check=False)
+    if done.returncode not in (0, 1, 3) or b"Traceback" in done.stderr:
+        raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr.decode()}")
+    return time.perf_counter() - start
+
+
+def compare(label: str, ours: Sequence[str], baseline: Sequence[str], name: str, rounds: int = 5) -> None:
+    pairs = [(seconds(ours), seconds(baseline)) for _ in range(rounds)]
+    ratio = statistics.median(a / b for a, b in pairs)
+    a, b = (statistics.median(times) for times in zip(*pairs, strict=True))
+    verdict = f"{ratio:.1f} times as long" if ratio >= 1 else f"{1 / ratio:.1f} times faster"
+    print(f"{label}: {a:.2f} s; {name}: {b:.2f} s; {verdict}")
+
+
+def peak_mib(command: Sequence[str]) -> int:
+    kilobytes = int(subprocess.check_output([sys.executable, "-c", _PEAK, *command]))
+    return kilobytes >> (20 if sys.platform == "darwin" else 10)

@@ -1,0 +1,27 @@
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from cudnnaudit.cli import main
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def cli():
+    def invoke(*arguments, **options):
+        return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False, **options)
+
+    return invoke
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="cudnn.log"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
