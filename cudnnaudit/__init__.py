@@ -9,14 +9,21 @@ from cudnnaudit.errors import AuditError, InputError, UsageError
 
 if TYPE_CHECKING:
     from cudnnaudit.api import check, parse
+    from cudnnaudit.evidence.classifier import classify_kernel
     from cudnnaudit.readers.cudnn_log.log import Log
     from cudnnaudit.report import Report
 
 __version__ = "0.1.0"
-__all__ = ["AuditError", "InputError", "Log", "Report", "UsageError", "check", "parse"]
+__all__ = ["AuditError", "InputError", "Log", "Report", "UsageError", "check", "classify_kernel", "parse"]
 
 # Loaded on first use, so that importing the package costs next to nothing.
-_HOMES = {"check": "api", "parse": "api", "Log": "readers.cudnn_log.log", "Report": "report"}
+_HOMES = {
+    "classify_kernel": "evidence.classifier",
+    "check": "api",
+    "parse": "api",
+    "Log": "readers.cudnn_log.log",
+    "Report": "report",
+}
 
 
 def __getattr__(name: str) -> Any:

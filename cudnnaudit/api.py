@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import fields
+from typing import TYPE_CHECKING, cast
 
 from cudnnaudit import reading, rules
 from cudnnaudit.errors import InputError, UsageError
 from cudnnaudit.evidence.gpus import parse_gpu
 from cudnnaudit.evidence.run import assemble
 from cudnnaudit.readers import detect
-from cudnnaudit.readers.cudnn_log.log import Log
 from cudnnaudit.readers.source import Location, Progress, Source
 from cudnnaudit.report import Report
+
+if TYPE_CHECKING:
+    from cudnnaudit.readers.cudnn_log.log import Log
 
 
 def parse(path: Location) -> Log:
@@ -19,9 +22,11 @@ def parse(path: Location) -> Log:
 
     Raises `InputError` if it is missing, binary or another kind of text.
     """
+    from cudnnaudit.readers.cudnn_log.log import Log
+
     log = Log(Source(path))
     head = next(log.source.blocks(), b"")
-    if cause := detect.why_binary(head):
+    if cause := detect.why_binary(head, log.source.name):
         raise InputError(log.source.name, cause)
     if head.strip() and next(iter(log), None) is None and not log.damage:
         raise InputError(log.source.name, detect.why_foreign(head))
@@ -35,7 +40,7 @@ def check(
     ignore: rules.Names = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Audits files, folders, binary files or parsed logs as one run.
+    """Audits logs and profiles: files, folders, binary files or parsed logs, as one run.
 
     `gpu` stands in where an input names none. `select` and `ignore` take rule names. Raises `InputError` for an
     input that cannot be read, and `UsageError` for an unknown GPU or rule.
@@ -44,12 +49,12 @@ def check(
         raise UsageError("there is no input to check")
     given = None if gpu is None else parse_gpu(str(gpu))
     chosen = rules.choose(select, ignore)
-    sources = [
-        source
-        for path in paths
-        for source in (
-            [path.source] if isinstance(path, Log) else (Source(p, progress) for p in reading.expand([path]))
-        )
-    ]
+    sources = [source for path in paths for source in _sources(path, progress)]
     run = assemble([reading.read(source, index, given) for index, source in enumerate(sources)], given)
     return Report(**{field.name: getattr(run, field.name) for field in fields(run)}, findings=rules.apply(chosen, run))
+
+
+def _sources(path: Location | Log, progress: Progress | None) -> list[Source]:
+    if isinstance(source := getattr(path, "source", None), Source):
+        return [source]
+    return [Source(each, progress) for each in reading.expand(cast(Location, path))]

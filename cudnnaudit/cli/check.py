@@ -28,7 +28,7 @@ def command(
     ignore: tuple[str, ...],
     verbose: bool,
 ) -> None:
-    """Audit cuDNN logs.
+    """Audit cuDNN logs and GPU profiles.
 
     An INPUT is a file, a folder, or - for standard input; plain or compressed.
 
@@ -42,4 +42,7 @@ def command(
         json.render(report) if form == "json" else text.render(report, console.terminal(output), folded=not verbose)
     )
     console.emit(result, output, (source.path for source in report.inputs))
+    if form != "text":
+        for refusal in report.refusals:
+            console.complain(refusal)
     sys.exit(options.conclude(report, fail_on))

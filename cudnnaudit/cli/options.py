@@ -33,6 +33,9 @@ def conclude(audit: Audit, fail_on: str) -> Exit:
         return Exit.FINDINGS
     if not audit.is_empty:
         return Exit.PASSED
+    if all("cudnn-log" not in source.format for source in audit.inputs):
+        complain("nothing to audit: " + (" ".join(audit.notes) or "the profile holds no kernel"))
+        return Exit.NOTHING_TO_AUDIT
     if any(source.damaged for source in audit.inputs):
         cause = "no whole convolution record; the damaged ones were left out"
     else:

@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from cudnnaudit.evidence import gpus, support
+from cudnnaudit.evidence.measurements import combined, judge_by_kernels
 from cudnnaudit.evidence.verdicts import judge
-from cudnnaudit.model.audit import ErrorGroup, Input, Operation, Run
+from cudnnaudit.model.audit import Input, Operation, Reading, Run
 from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.kernels import Kernel
 from cudnnaudit.model.names import Evidence, Verdict
 from cudnnaudit.model.wording import counted
 
 _ASSUMED_GPUS = tuple(gpus.parse_gpu(name) for name in ("V100", "T4", "A100"))
-
-
-@dataclass(frozen=True, slots=True)
-class Reading:
-    """The small summary of one input."""
-
-    input: Input
-    operations: tuple[Operation, ...] = ()
-    errors: tuple[ErrorGroup, ...] = ()
-    notes: tuple[str, ...] = ()
 
 
 def choose_gpu(described: Gpu | None, given: Gpu | None) -> Gpu | None:
@@ -33,21 +25,37 @@ def choose_gpu(described: Gpu | None, given: Gpu | None) -> Gpu | None:
 
 
 def assemble(readings: Sequence[Reading], given: Gpu | None) -> Run:
-    merged = _merge(op for reading in readings for op in reading.operations)
-    operations = tuple(_judged(replace(op, id=number)) for number, op in enumerate(merged))
+    found = [op for reading in readings for op in reading.operations]
+    kernels: tuple[Kernel, ...] = ()
+    notes = [note for reading in readings for note in reading.notes]
+    refusals: list[str] = []
+    if any(reading.profiles for reading in readings):
+        from cudnnaudit.evidence.profiling import apply_profiles  # Most of its cost is in loading the kernel table.
+
+        found, kernels, more_notes, refusals = apply_profiles(readings)
+        notes += (*refusals, *more_notes)
     inputs = tuple(reading.input for reading in readings)
-    notes = (*(note for reading in readings for note in reading.notes), *_gpu_notes(inputs, operations, given))
-    return Run(inputs, operations, tuple(error for reading in readings for error in reading.errors), notes)
+    # An old log names no GPU, but a profile of the same run may.
+    profiled = {reading.input.gpu for reading in readings if reading.profiles and reading.input.gpu}
+    if len(profiled) == 1 and not refusals:
+        (gpu,) = profiled
+        found = [replace(op, gpu=op.gpu or gpu) for op in found]
+        inputs = tuple(replace(each, gpu=each.gpu or gpu) for each in inputs)
+    operations = tuple(_judged(replace(op, id=number)) for number, op in enumerate(_merge(found)))
+    notes += _gpu_notes(inputs, operations, given)
+    errors = tuple(error for reading in readings for error in reading.errors)
+    return Run(inputs, operations, errors, tuple(notes), kernels, tuple(refusals))
 
 
 def _merge(operations: Iterable[Operation]) -> list[Operation]:
     merged: dict[object, Operation] = {}
     for op in operations:
-        key = (op.problem, op.plan, op.version, op.gpu)
+        # What only a trace shows has no plan but its kernels.
+        key = (op.problem, op.plan, op.version, op.gpu, op.first_line is None and frozenset(op.kernels))
         if earlier := merged.get(key):
             settled = [each for each in (earlier, op) if not each.trial]
             op = replace(
-                earlier,
+                combined(earlier, op),
                 calls=earlier.calls + op.calls,
                 failed_calls=earlier.failed_calls + op.failed_calls,
                 processes=earlier.processes | op.processes,
@@ -60,7 +68,7 @@ def _merge(operations: Iterable[Operation]) -> list[Operation]:
 
 
 def _judged(op: Operation) -> Operation:
-    verdict, evidence, reason = judge(op)
+    verdict, evidence, reason = judge_by_kernels(op) or judge(op)
     return replace(op, tensor_cores=verdict, evidence=evidence, reason=reason)
 
 
@@ -68,7 +76,11 @@ def _gpu_notes(inputs: Sequence[Input], operations: Sequence[Operation], given: 
     for gpu in dict.fromkeys(each.gpu for each in inputs if each.gpu):
         if given and (gpu.capability, gpu.has_tensor_cores) != (given.capability, given.has_tensor_cores):
             yield f"The input names {gpu.name}, so --gpu {given.name} is not used for it."
-    unplaced = [op for op in operations if op.gpu is None and not op.trial and op.tensor_cores is not Verdict.YES]
+    unplaced = [
+        op
+        for op in operations
+        if op.gpu is None and op.first_line and not op.trial and op.tensor_cores is not Verdict.YES
+    ]
     if not unplaced:
         return
     dependent = [op for op in unplaced if op.evidence is Evidence.DESCRIPTOR and _depends_on_gpu(op)]

@@ -11,19 +11,18 @@ from cudnnaudit.model.audit import ErrorGroup, Operation
 from cudnnaudit.model.events import Device, Event, Execution, Failure, Malformed, Search
 from cudnnaudit.model.plans import TENSOR_MATH_TYPES, Plan
 from cudnnaudit.model.problems import Problem
+from cudnnaudit.model.timeline import Timeline
+from cudnnaudit.readers.limits import LimitError
 
 MAX_OPERATIONS = 200_000
 
 Key = tuple[Problem, Plan, Device | None]
 
 
-class TooManyOperationsError(ValueError):
-    """The log is past `MAX_OPERATIONS`."""
-
-
 @dataclass(slots=True)
 class _Count:
     first: Execution
+    number: int
     calls: int = 0
     failed: int = 0
     withdrawn: bool = False
@@ -37,6 +36,7 @@ class Tally:
     def __init__(self) -> None:
         self.malformed: Malformed | None = None
         self.malformed_count = 0
+        self.timeline = Timeline()
         self._counts: dict[Key, _Count] = {}
         self._histories: dict[tuple[int, Problem], dict[int | None, History]] = defaultdict(
             lambda: defaultdict(History)
@@ -60,15 +60,16 @@ class Tally:
             self.malformed_count += 1
             self.malformed = self.malformed or event
         if max(len(self._counts), len(self._errors), len(self._asked), len(self._timed)) > MAX_OPERATIONS:
-            raise TooManyOperationsError(f"it holds more than the limit of {MAX_OPERATIONS:,} distinct operations")
+            raise LimitError(f"it holds more than the limit of {MAX_OPERATIONS:,} distinct operations")
 
     def _execution(self, execution: Execution) -> None:
         key = (execution.problem, execution.plan, execution.device)
         count = self._counts.get(key)
         if count is None:
-            count = self._counts[key] = _Count(execution)
+            count = self._counts[key] = _Count(execution, len(self._counts))
         elif execution.line < count.first.line:
             count.first = execution
+        self.timeline.add(execution, count.number)
         count.calls += 1
         count.failed += execution.failed
         count.withdrawn |= execution.withdrawn
@@ -94,7 +95,9 @@ class Tally:
         is_pytorch = any(count.withdrawn for count in self._counts.values())
         errors = dict(self._errors)
         operations = []
-        for count in sorted(self._counts.values(), key=lambda count: count.first.line):
+        self.timeline.order = [0] * len(self._counts)
+        for position, count in enumerate(sorted(self._counts.values(), key=lambda count: count.first.line)):
+            self.timeline.order[count.number] = position
             first = count.first
             by_process = {process: outcomes[process, first.problem] for process in count.processes}
             settled = [process for process, outcome in by_process.items() if first.plan not in outcome.trials]

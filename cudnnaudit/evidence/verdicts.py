@@ -22,7 +22,7 @@ def judge(op: Operation) -> Judgement:
     if op.plan.notes is not None:
         return _by_engine(op, op.plan.notes)
     if op.plan.api is not Api.LEGACY:
-        return Judgement(Verdict.UNKNOWN, Evidence.NONE, "the input does not describe the engine")
+        return Judgement(Verdict.UNKNOWN, Evidence.NONE, "the input names no engine or kernel that would tell")
     return _by_type(op) or (_convolution(op) if op.kind.is_convolution else _recurrent(op))
 
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from cudnnaudit.model.events import Failure, PlannedProblem
 from cudnnaudit.model.gpu import Gpu
-from cudnnaudit.model.names import Evidence, Kind, Severity, Verdict
+from cudnnaudit.model.kernels import Kernel
+from cudnnaudit.model.names import Evidence, Kind, Purpose, Role, Severity, Verdict
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Problem
+from cudnnaudit.model.profiles import Profile
 from cudnnaudit.model.records import Damage, Version
+from cudnnaudit.model.timeline import Timeline
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +29,12 @@ class Input:
     """The first of the `damaged` places."""
     warnings: int = 0
     """`W!` records: routine, so counted and not reported."""
+    kernels: int = 0
+    """Kernel launches."""
+    is_partial: bool = False
+    """Its table lists only some of the run's kernels."""
+    names_operators: bool = False
+    """It tells which operator launched each kernel."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +66,19 @@ class Operation(PlannedProblem):
     reason: str = ""
     kernels: tuple[str, ...] = ()
     gpu_time_us: float | None = None
+    """The sum over `timed_calls`."""
+    timed_calls: int = 0
+    layout_us: float = 0.0
+    is_transposed: bool = False
+    seen: frozenset[tuple[Verdict, Evidence]] = frozenset()
+    """What the kernels of its traced calls said."""
+    tf32_allowed: bool | None = None
+    """The framework's switch, where a trace shows it."""
+
+    @property
+    def tflops(self) -> float | None:
+        """Achieved TFLOP/s, the time of its helper kernels included."""
+        return self.problem.flops * self.timed_calls / self.gpu_time_us / 1e6 or None if self.gpu_time_us else None
 
     @property
     def on_tensor_cores(self) -> bool:
@@ -70,6 +92,18 @@ class ErrorGroup:
     input: int
     first: Failure
     count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """The summary of one input."""
+
+    input: Input
+    operations: tuple[Operation, ...] = ()
+    errors: tuple[ErrorGroup, ...] = ()
+    timeline: Timeline = field(default_factory=Timeline)
+    profiles: tuple[Profile, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +131,9 @@ class Run:
     errors: tuple[ErrorGroup, ...] = ()
     notes: tuple[str, ...] = ()
     """What limits the conclusions: an unknown GPU, damage."""
+    kernels: tuple[Kernel, ...] = ()
+    refusals: tuple[str, ...] = ()
+    """The notes that say why a profile is not paired with the log."""
 
     @cached_property
     def convolutions(self) -> tuple[Operation, ...]:
@@ -105,29 +142,78 @@ class Run:
 
     @property
     def is_empty(self) -> bool:
-        return all(op.kind is Kind.OTHER for op in self.operations)
+        return not self.kernels and all(op.kind is Kind.OTHER for op in self.operations)
 
-    @property
+    @cached_property
     def basis(self) -> str:
-        return "flops"
+        has_times = any(op.gpu_time_us for op in self.convolutions) if self.convolutions else self.gpu_time_us
+        return "time" if has_times else "flops"
 
     @cached_property
     def costs(self) -> Mapping[int, float]:
-        """Each convolution's cost, by id. Failed calls cost nothing, unless nothing else ran."""
+        """Each convolution's GPU time or FLOPs, by id."""
+        return {op.id: op.gpu_time_us or 0 for op in self.convolutions} if self.basis == "time" else self._flops
+
+    @cached_property
+    def _flops(self) -> Mapping[int, float]:
+        """Failed calls cost nothing, unless nothing else ran."""
         ran = {op.id: op.problem.flops * (op.calls - op.failed_calls) for op in self.convolutions}
         return ran if any(ran.values()) else {op.id: op.problem.flops * op.calls for op in self.convolutions}
 
     @cached_property
-    def _total_cost(self) -> float:
-        return sum(self.costs.values())
+    def _totals(self) -> tuple[float, float]:
+        return sum(self.costs.values()) or 1, sum(self._flops.values()) or 1
 
     def share(self, operations: Iterable[Operation]) -> float:
         """The part of the convolutions' cost, from 0 to 1, that these operations have."""
-        return sum(self.costs.get(op.id, 0) for op in operations) / (self._total_cost or 1)
+        return sum(self.costs.get(op.id, 0) for op in operations) / self._totals[0]
+
+    def flops_share(self, operations: Iterable[Operation]) -> float:
+        return sum(self._flops.get(op.id, 0) for op in operations) / self._totals[1]
 
     @property
     def shares(self) -> Mapping[Verdict, float]:
-        return {v: self.share(op for op in self.convolutions if op.tensor_cores is v) for v in Verdict}
+        """By verdict. A profile that shows no operations gives those of its convolution kernels."""
+        if self.convolutions:
+            return {v: self.share(op for op in self.convolutions if op.tensor_cores is v) for v in Verdict}
+        return _time_by_verdict([kernel for kernel in self.kernels if kernel.purpose.is_convolution])
+
+    @property
+    def math_shares(self) -> Mapping[Verdict, float]:
+        """The time of all math kernels, matrix products and attention included, by verdict."""
+        return _time_by_verdict([kernel for kernel in self.kernels if kernel.role is Role.MATH])
+
+    @cached_property
+    def gpu_time_us(self) -> float:
+        return sum(kernel.gpu_time_us or 0 for kernel in self.kernels)
+
+    @property
+    def role_shares(self) -> Mapping[Role, float]:
+        times = {role: sum(k.gpu_time_us or 0 for k in self.kernels if k.role is role) for role in Role}
+        return {role: time / (self.gpu_time_us or 1) for role, time in times.items()}
+
+    def serves_convolutions(self, kernel: Kernel) -> bool:
+        """Whether launches that belong to no operation are a convolution's all the same."""
+        is_helper = kernel.role is Role.LAYOUT or kernel.purpose is Purpose.HELPER
+        return kernel.purpose.is_convolution or (is_helper and self._has_loose_convolutions)
+
+    @cached_property
+    def _has_loose_convolutions(self) -> bool:
+        return any(kernel.purpose.is_convolution and kernel.unclaimed_calls for kernel in self.kernels)
+
+    @cached_property
+    def convolution_time_us(self) -> float:
+        loose = sum(kernel.unclaimed_us for kernel in self.kernels if self.serves_convolutions(kernel))
+        return loose + sum(op.gpu_time_us or 0 for op in self.convolutions)
+
+    def math_kernels(self, operations: Iterable[Operation]) -> list[Kernel]:
+        names = {name for op in operations for name in op.kernels}
+        return [kernel for kernel in self.kernels if kernel.name in names and kernel.role is Role.MATH]
+
+
+def _time_by_verdict(kernels: Sequence[Kernel]) -> dict[Verdict, float]:
+    total = sum(kernel.gpu_time_us or 0 for kernel in kernels) or 1
+    return {v: sum(k.gpu_time_us or 0 for k in kernels if k.tensor_cores is v) / total for v in Verdict}
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ class Execution(PlannedProblem):
     version: Version | None = None
     device: Device | None = None
     end: datetime | None = None
-    """When the call returned. Only the graph API logs it."""
+    """A time by which the call had returned, where the log shows one."""
     failed: bool = False
     failure: Failure | None = None
     workspace: int | None = None

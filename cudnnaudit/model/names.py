@@ -44,6 +44,8 @@ class Layout(Word):
 class Api(Word):
     LEGACY = "legacy"
     GRAPH = "graph"
+    FRAMEWORK = "framework"
+    """The framework's own kernels, without cuDNN."""
 
 
 class Verdict(Word):
@@ -82,3 +84,42 @@ class Level(Word):
     INFO = "info"
     WARNING = "warning"
     ERROR = "error"
+
+
+class Role(Word):
+    """What a kernel is for."""
+
+    MATH = "math"
+    LAYOUT = "layout"
+    OTHER = "other"
+
+
+class Purpose(Word):
+    """A kernel's work, in the words of a report."""
+
+    CONVOLUTION = "convolution"
+    DEPTHWISE = "depthwise or grouped convolution"
+    GEMM = "matrix multiplication"
+    ATTENTION = "attention"
+    RNN = "RNN"
+    TRANSPOSE = "layout conversion"
+    CONVERSION = "padding and type conversion"
+    HELPER = "helpers of math kernels"
+    NORMALISATION = "normalisation"
+    POOLING = "pooling"
+    COPY = "copies and concatenation"
+    REDUCTION = "reductions and softmax"
+    ELEMENTWISE = "elementwise operations"
+    COMMUNICATION = "communication"
+    COMPILED = "compiled Triton kernels"
+    UNKNOWN = "other kernels"
+
+    @property
+    def is_convolution(self) -> bool:
+        return self in (Purpose.CONVOLUTION, Purpose.DEPTHWISE)
+
+    @property
+    def role(self) -> Role:
+        if self.is_convolution or self in (Purpose.GEMM, Purpose.ATTENTION, Purpose.RNN):
+            return Role.MATH
+        return Role.LAYOUT if self in (Purpose.TRANSPOSE, Purpose.CONVERSION) else Role.OTHER

@@ -24,9 +24,14 @@ def packed_strides(dims: Dims, *, channels_last: bool = False) -> Dims:
     return tuple(strides)
 
 
+def output_sizes(sizes: Dims, window: Dims, stride: Dims, before: Dims, after: Dims, dilation: Dims) -> Dims:
+    axes = zip(sizes, window, stride, before, after, dilation, strict=True)
+    return tuple((n + low + high - d * (r - 1) - 1) // s + 1 for n, r, s, low, high, d in axes)
+
+
 @dataclass(frozen=True, slots=True)
 class Tensor:
-    """Logical dims, with the true channel count also where `vector` channels share an element."""
+    """Logical dims, with the true channel count also where `vector` channels share an element. Empty if unknown."""
 
     dtype: str
     dims: Dims
@@ -73,6 +78,8 @@ class Problem:
     detail: str = ""
     """What sets apart problems that are no convolutions: an RNN's cell and layers, say."""
     flips_filter: bool = field(default=False, compare=False)
+    depthwise_kernel: bool = field(default=False, compare=False)
+    """Stands in for the channel counts where a trace has no shapes."""
 
     @cached_property
     def key(self) -> str:
@@ -109,7 +116,11 @@ class Problem:
     @property
     def is_thin(self) -> bool:
         """Depthwise, or under 8 input channels a group: too little work for a Tensor Core tile."""
-        return bool(self.channels) and self.channels[0] < 8
+        return self.channels[0] < 8 if self.channels else self.depthwise_kernel
+
+    @property
+    def is_depthwise(self) -> bool:
+        return self.channels[0] == 1 and self.groups != 1 if self.channels else self.depthwise_kernel
 
     @property
     def is_3d(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from cudnnaudit.model.names import Kind
+from cudnnaudit.model.names import Api, Kind
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Dims, Problem
 
@@ -38,6 +38,13 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
 
 
+def duration(microseconds: float) -> str:
+    value, unit = next(
+        ((microseconds / n, u) for n, u in ((1e6, "s"), (1e3, "ms")) if microseconds >= n), (microseconds, "µs")
+    )
+    return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f} {unit}"
+
+
 def kind_name(kind: Kind) -> str:
     return _KINDS.get(kind) or kind.replace("rnn", "RNN").replace("fwd", "forward").replace("bwd", "backward").replace(
         "_", " "
@@ -54,7 +61,7 @@ def dims(sizes: Dims) -> str:
 
 def shapes(problem: Problem) -> str:
     """`32×256×56×56 * 128×256×1×1  stride 2`, with only what differs from the usual."""
-    parts = [" * ".join(dims(tensor.dims) for tensor in (problem.x, problem.w) if tensor)]
+    parts = [" * ".join(dims(tensor.dims) for tensor in (problem.x, problem.w) if tensor and tensor.dims)]
     for name, values in (("stride", problem.stride), ("dilation", problem.dilation)):
         if set(values) - {1}:
             parts.append(f"{name} {values[0] if len(set(values)) == 1 else dims(values)}")
@@ -64,7 +71,7 @@ def shapes(problem: Problem) -> str:
         parts.append("+".join(("", *problem.fused)))
     if problem.kind.is_rnn:
         parts.append(problem.detail)
-    return "  ".join(filter(None, parts))
+    return "  ".join(filter(None, parts)) or "shapes not recorded"
 
 
 def algo_name(algo: str) -> str:
@@ -74,6 +81,7 @@ def algo_name(algo: str) -> str:
 
 def plan_name(plan: Plan) -> str:
     parts = (
+        plan.api is Api.FRAMEWORK and "not cuDNN",
         plan.algo and algo_name(plan.algo),
         plan.math_type and plan.math_type.removeprefix("CUDNN_"),
         plan.engine is not None and f"engine {plan.engine}",

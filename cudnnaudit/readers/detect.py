@@ -1,11 +1,13 @@
-"""Tells from an input's first bytes what it is not, in words that help."""
+"""Tells an input's format from its first bytes, and says in words that help why one cannot be read."""
 
 from __future__ import annotations
 
 import re
+import shlex
 
 _LOG = re.compile(rb"CuDNN \(v\d|Function cudnn\w+\(\) called")
 _CONTROL = re.compile(rb"[\x00-\x07\x0e-\x1a\x1c-\x1f]")
+_TRACE_EVENT = re.compile(rb'\s*\[\s*\{[^{}]*"ph"')
 _SNIFFED = 8192
 
 _ARCHIVES = {b"PK\x03\x04": "zip", b"7z\xbc\xaf": "7z", b"Rar!": "rar"}
@@ -23,20 +25,38 @@ HOW_TO_LOG = (
 )
 
 
-def why_binary(head: bytes) -> str | None:
+def is_sqlite(head: bytes) -> bool:
+    return head.startswith(b"SQLite format 3\0")
+
+
+def is_chrome_trace(head: bytes) -> bool:
+    start = head.lstrip()[:1]
+    return (start == b"{" and b'"traceEvents"' in head) or (start == b"[" and _TRACE_EVENT.match(head) is not None)
+
+
+def why_binary(head: bytes, name: str) -> str | None:
     """None for text, and for a log with binary noise in it."""
+    if head.startswith(b"NVIDIA Tegra Profiler Report") or name.endswith((".nsys-rep", ".qdrep")):
+        return f"this is an Nsight Systems report; export it with `nsys export --type sqlite {shlex.quote(name)}`"
+    if head.startswith(b"NVR\0") or name.endswith(".ncu-rep"):
+        return f"this is an Nsight Compute report; export it with `ncu --csv --page raw --import {shlex.quote(name)}`"
     if head[257:262] == b"ustar":
         return "this is a tar archive; unpack it and pass the folder"
-    for magic, name in _ARCHIVES.items():
+    for magic, archive in _ARCHIVES.items():
         if head.startswith(magic):
-            return f"this is a {name} archive; unpack it and pass the folder"
+            return f"this is a {archive} archive; unpack it and pass the folder"
     sample = head[:_SNIFFED]
     if len(_CONTROL.findall(sample)) * 50 > len(sample) and not _LOG.search(head):
-        return "this is a binary file, not a cuDNN log"
+        return "this is a binary file, neither a cuDNN log nor a profile"
     return None
 
 
 def why_foreign(head: bytes) -> str:
     """For text in which nothing was recognised."""
-    cause = next((cause for mark, cause in _FOREIGN.items() if mark in head), "this is not a cuDNN API log")
-    return f"{cause}; write one with CUDNN_LOGLEVEL_DBG=3 (cuDNN 9) or CUDNN_LOGINFO_DBG=1, and CUDNN_LOGDEST_DBG=FILE"
+    cause = next(
+        (cause for mark, cause in _FOREIGN.items() if mark in head),
+        "this is neither a cuDNN API log nor a profile that we read",
+    )
+    return (
+        f"{cause}; write a log with CUDNN_LOGLEVEL_DBG=3 (cuDNN 9) or CUDNN_LOGINFO_DBG=1, and CUDNN_LOGDEST_DBG=FILE"
+    )

@@ -56,6 +56,14 @@ class Source:
             raise self._unreadable(error) from None
         self._path = os.path.abspath(self.name)
 
+    @property
+    def plain_path(self) -> str | None:
+        """The path of an uncompressed file, for readers that need one."""
+        if self._file:
+            return None
+        with open(self._path, "rb") as file:
+            return None if file.read(6).startswith(tuple(_CODECS)) else self._path
+
     def blocks(self) -> Iterator[bytes]:
         """Yields the content in blocks of about `BLOCK` bytes, in UTF-8 if it was UTF-16."""
         blocks = self.raw_blocks()

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cudnnaudit.model.audit import Audit, Finding, Input, Operation
+from cudnnaudit.model.kernels import Kernel
 from cudnnaudit.model.problems import Dims, Tensor
 
 SCHEMA_VERSION = 1
@@ -17,7 +18,7 @@ def _text(value: object) -> str | None:
 
 
 def _dims(tensor: Tensor | None) -> list[int] | None:
-    return list(tensor.dims) if tensor else None
+    return list(tensor.dims) if tensor and tensor.dims else None
 
 
 def _axes(values: Dims) -> list[int] | None:
@@ -57,6 +58,19 @@ OPERATION_KEYS: dict[str, Callable[[Operation], Any]] = {
     "reason": lambda op: op.reason,
     "kernels": lambda op: list(op.kernels),
     "gpu_time_us": lambda op: op.gpu_time_us,
+    "timed_calls": lambda op: op.timed_calls,
+    "tflops": lambda op: op.tflops,
+}
+KERNEL_KEYS: dict[str, Callable[[Kernel], Any]] = {
+    "name": lambda kernel: kernel.name,
+    "tensor_cores": lambda kernel: str(kernel.tensor_cores),
+    "calls": lambda kernel: kernel.calls,
+    "gpu_time_us": lambda kernel: kernel.gpu_time_us,
+    "role": lambda kernel: str(kernel.role),
+    "purpose": lambda kernel: str(kernel.purpose),
+    "evidence": lambda kernel: str(kernel.evidence),
+    "instruction": lambda kernel: kernel.classification.instruction,
+    "input_type": lambda kernel: kernel.classification.input_type,
 }
 
 
@@ -70,7 +84,8 @@ def document(audit: Audit) -> dict[str, Any]:
         "inputs": [_input(each) for each in audit.inputs],
         "summary": {"basis": audit.basis, **{str(verdict): share for verdict, share in audit.shares.items()}},
         "operations": [operation(op) for op in audit.operations],
-        "kernels": [],
+        "kernels": [kernel(each) for each in audit.kernels],
+        "profile": _profile(audit) if audit.gpu_time_us else None,
         "findings": [_finding(finding) for finding in audit.findings],
         "notes": list(audit.notes),
     }
@@ -78,6 +93,19 @@ def document(audit: Audit) -> dict[str, Any]:
 
 def operation(op: Operation) -> dict[str, Any]:
     return {key: read(op) for key, read in OPERATION_KEYS.items()}
+
+
+def kernel(each: Kernel) -> dict[str, Any]:
+    return {key: read(each) for key, read in KERNEL_KEYS.items()}
+
+
+def _profile(audit: Audit) -> dict[str, Any]:
+    return {
+        "gpu_time_us": audit.gpu_time_us,
+        "convolution_time_us": audit.convolution_time_us,
+        "by_role": {str(role): share for role, share in audit.role_shares.items()},
+        "math_by_verdict": {str(v): share for v, share in audit.math_shares.items() if v != "likely"},
+    }
 
 
 def _input(source: Input) -> dict[str, Any]:

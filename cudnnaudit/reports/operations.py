@@ -8,25 +8,33 @@ from typing import Any
 
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.wording import kind_name, plan_name, shapes, type_name
-from cudnnaudit.reports import json
+from cudnnaudit.reports import json, kernels
 from cudnnaudit.reports.terminal import Terminal, printable
-from cudnnaudit.reports.text import place
+from cudnnaudit.reports.text import place, timing
 
-_HEADINGS = ("place", "kind", "type", "x * w", "layout", "plan", "calls", "Tensor Cores", "evidence", "")
+_HEADINGS = ("place", "kind", "type", "x * w", "layout", "plan", "calls", "", "", "Tensor Cores", "evidence", "")
 
 
 def render_text(run: Run, terminal: Terminal) -> str:
-    lines = terminal.columns([_HEADINGS, *(_row(run, op) for op in run.operations)], right={6}, painted={7})
-    notes = [terminal.paragraph("", note) for note in run.notes]
-    return "\n".join([*lines, *([""] if notes else []), *notes]) + "\n"
+    rows = [_HEADINGS, *(_row(run, op) for op in run.operations)]
+    sections = [
+        terminal.columns(rows, right={6, 7, 8}, painted={9}) if run.operations else [],
+        kernels.table(run, run.kernels, terminal, whole_names=terminal.width is None),
+        [terminal.paragraph("", note) for note in run.notes],
+    ]
+    return "\n".join("".join(f"{line}\n" for line in lines) for lines in sections if lines)
 
 
 def render_csv(run: Run) -> str:
+    """The operations; or the kernels, for a profile that shows no operations."""
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
-    writer.writerow([*json.OPERATION_KEYS, "path"])
-    for op in run.operations:
-        writer.writerow(map(_cell, [*json.operation(op).values(), run.inputs[op.input].path]))
+    if run.kernels and not run.operations:
+        keys, rows = [*json.KERNEL_KEYS], [(json.kernel(kernel), kernel.input) for kernel in run.kernels]
+    else:
+        keys, rows = [*json.OPERATION_KEYS], [(json.operation(op), op.input) for op in run.operations]
+    writer.writerow([*keys, "path"])
+    writer.writerows(map(_cell, [*row.values(), run.inputs[index].path]) for row, index in rows)
     return buffer.getvalue()
 
 
@@ -40,6 +48,7 @@ def _row(run: Run, op: Operation) -> tuple[str, ...]:
         op.problem.layout or "",
         plan_name(op.plan),
         f"{op.calls:,}",
+        *timing(op),
         str(op.tensor_cores),
         str(op.evidence),
         ", ".join(remark for remark in remarks if remark),

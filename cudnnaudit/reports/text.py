@@ -8,12 +8,14 @@ from collections.abc import Iterator
 
 from cudnnaudit.model.audit import Audit, Finding, Input, Operation, Run
 from cudnnaudit.model.names import Severity, Verdict
-from cudnnaudit.model.wording import counted, kind_name, percent, shapes
+from cudnnaudit.model.wording import counted, duration, kind_name, percent, shapes
+from cudnnaudit.reports import kernels
 from cudnnaudit.reports.terminal import Terminal
 
 _PLAIN = Terminal()
 _LISTED = 5
 _BAR = 30
+_SHOWS_KERNELS = ("non-tensor-kernel", "slow-convolution")
 _MEANINGS = {
     Verdict.YES: "ran on Tensor Cores",
     Verdict.LIKELY: "permitted, and nothing speaks against it",
@@ -26,6 +28,7 @@ def render(audit: Audit, terminal: Terminal = _PLAIN, *, folded: bool = True) ->
     sections = [
         [terminal.paint(_describe(source), bold=True) for source in audit.inputs] + list(_totals(audit)),
         list(_verdicts(audit, terminal)),
+        list(_profile(audit, terminal)),
         *_findings(audit, terminal, folded),
         [terminal.paragraph("", note) for note in audit.notes],
         [_closing(audit)],
@@ -47,7 +50,9 @@ def _describe(source: Input) -> str:
     facts = [
         source.cudnn_version and f"cuDNN {source.cudnn_version}",
         source.gpu.name if source.gpu else "GPU not named",
-        counted(source.records, "record"),
+        source.format != "cudnn-log" and source.format,
+        (source.records or source.format == "cudnn-log") and counted(source.records, "record"),
+        source.kernels and f"{source.kernels:,} kernel launches",
         source.damaged and f"{source.damaged:,} damaged",
         source.warnings and counted(source.warnings, "routine warning"),
     ]
@@ -68,11 +73,12 @@ def _totals(audit: Audit) -> Iterator[str]:
     parts += [counted(calls, noun) for noun, calls in others.items()]
     if failed := sum(op.failed_calls for op in audit.operations if not op.trial):
         parts.append(f"{failed:,} failed")
-    yield ", ".join(parts) or "no convolution was executed"
+    if parts or not audit.kernels:
+        yield ", ".join(parts) or "no convolution was executed"
 
 
 def _verdicts(audit: Audit, terminal: Terminal) -> Iterator[str]:
-    if not audit.convolutions:
+    if not any(audit.shares.values()):
         return
     yield f"Tensor Cores, by the convolutions' {'FLOPs' if audit.basis == 'flops' else 'GPU time'}"
     for verdict, share in audit.shares.items():
@@ -82,6 +88,24 @@ def _verdicts(audit: Audit, terminal: Terminal) -> Iterator[str]:
             meaning += f" ({percent(thin)} depthwise or under 8 channels, as expected)"
         bar = terminal.paint(("█" * round(share * _BAR)).ljust(_BAR), verdict)
         yield f"  {terminal.paint(verdict.ljust(7), verdict)} {percent(share):>6}  {bar}  {meaning}".rstrip()
+
+
+def _profile(audit: Audit, terminal: Terminal) -> Iterator[str]:
+    if not audit.kernels:
+        return
+    if audit.gpu_time_us:
+        roles = ", ".join(f"{role} {percent(share)}" for role, share in audit.role_shares.items())
+        yield f"Kernel time {duration(audit.gpu_time_us)}: {roles}"
+        if any((math := audit.math_shares).values()):
+            unknown = f", {percent(math[Verdict.UNKNOWN])} unknown" if math[Verdict.UNKNOWN] else ""
+            yield f"{percent(math[Verdict.YES])} of the math kernels' time is on Tensor Cores{unknown}"
+    timed = sorted((op for op in audit.convolutions if op.gpu_time_us and op.w), key=lambda op: -audit.costs[op.id])
+    if timed:
+        yield "Costliest convolutions (`cudnnaudit ops` lists all)"
+        yield from _rows(audit, timed[:_LISTED], terminal, with_verdict=True)
+    else:
+        yield "Costliest kernels (`cudnnaudit ops` lists all)"
+        yield from ("  " + line for line in kernels.table(audit, audit.kernels[:_LISTED], terminal))
 
 
 def _findings(audit: Audit, terminal: Terminal, folded: bool) -> Iterator[list[str]]:
@@ -100,30 +124,50 @@ def _findings(audit: Audit, terminal: Terminal, folded: bool) -> Iterator[list[s
 
 def _finding(audit: Audit, finding: Finding, terminal: Terminal, folded: bool) -> Iterator[str]:
     label = terminal.paint(f"{finding.severity}[{finding.rule}]", finding.severity, bold=True)
-    cost = "" if finding.share is None else f" ({percent(finding.share)} of {_basis(audit)})"
+    cost = "" if finding.share is None else f" ({percent(finding.share)} of {_basis(audit, finding)})"
     yield f"{label}  {terminal.paint(finding.message, bold=True)}{cost}"
-    operations = audit.operations_of(finding)
+    operations = [op for op in audit.operations_of(finding) if op.x and op.x.dims]
     listed = operations[:_LISTED] if folded and len(operations) > _LISTED + 1 else operations
     mixed = len({op.tensor_cores for op in operations}) > 1
-    yield from (
-        "  " + line for line in terminal.columns([_row(audit, op, mixed) for op in listed], right={4}, painted={5})
-    )
+    yield from _rows(audit, listed, terminal, with_verdict=mixed)
     if len(listed) < len(operations):
         yield f"  … and {len(operations) - len(listed):,} more (--verbose lists all)"
+    if finding.kernels and not any(op.w for op in operations):
+        named = [kernel for kernel in audit.kernels if kernel.name in finding.kernels]
+        yield from ("  " + line for line in kernels.table(audit, named[:_LISTED] if folded else named, terminal))
+        if folded and len(named) > _LISTED:
+            yield f"  … and {counted(len(named) - _LISTED, 'more kernel')} (--verbose lists all)"
+    elif finding.kernels and finding.rule in _SHOWS_KERNELS:
+        yield from (
+            f"  ran  {terminal.paint(kernels.short_name(name))}" for name in finding.kernels[: 3 if folded else None]
+        )
     if finding.input is not None:
         yield "  " + terminal.paint(place(audit, finding.input, finding.line))
     yield terminal.paragraph("  why  ", finding.why)
     yield terminal.paragraph("  fix  ", finding.fix)
 
 
-def _basis(audit: Audit) -> str:
-    return "FLOPs" if audit.basis == "flops" else "convolution time"
+def _basis(audit: Audit, finding: Finding) -> str:
+    is_timed = finding.kernels or any(op.gpu_time_us for op in audit.operations_of(finding))
+    return "convolution time" if is_timed else "FLOPs"
 
 
-def _row(audit: Audit, op: Operation, with_verdict: bool) -> tuple[str, ...]:
-    where = place(audit, op.input, op.first_line)
-    verdict = str(op.tensor_cores) if with_verdict else ""
-    return where, op.name or "", kind_name(op.kind), shapes(op.problem), counted(op.calls, "call"), verdict
+def _rows(audit: Audit, operations: list[Operation], terminal: Terminal, *, with_verdict: bool) -> list[str]:
+    rows = [
+        (
+            *(place(audit, op.input, op.first_line) if op.first_line else "", op.name or ""),
+            *(kind_name(op.kind), shapes(op.problem), counted(op.calls, "call"), *timing(op)),
+            str(op.tensor_cores) if with_verdict else "",
+        )
+        for op in operations
+    ]
+    return ["  " + line for line in terminal.columns(rows, right={4, 5, 6}, painted={7})]
+
+
+def timing(op: Operation) -> tuple[str, str]:
+    """Its GPU time over the traced calls, and its speed."""
+    speed = f"{op.tflops:.{0 if op.tflops >= 10 else 2}f} TFLOP/s" if op.tflops else ""
+    return duration(op.gpu_time_us) if op.gpu_time_us else "", speed
 
 
 def _closing(audit: Audit) -> str:

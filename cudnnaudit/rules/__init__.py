@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from cudnnaudit.errors import UsageError
 from cudnnaudit.model.audit import Finding, Run
+from cudnnaudit.rules.bypassed_cudnn import bypassed_cudnn
 from cudnnaudit.rules.channel_alignment import channel_alignment
 from cudnnaudit.rules.conv3d_unsupported import conv3d_unsupported
 from cudnnaudit.rules.cudnn_error import cudnn_error
@@ -16,8 +17,11 @@ from cudnnaudit.rules.layout_transposes import layout_transposes
 from cudnnaudit.rules.no_tensor_cores import no_tensor_cores
 from cudnnaudit.rules.non_tensor_algo import non_tensor_algo
 from cudnnaudit.rules.non_tensor_engine import non_tensor_engine
+from cudnnaudit.rules.non_tensor_kernel import non_tensor_kernel
 from cudnnaudit.rules.repeated_autotuning import repeated_autotuning
 from cudnnaudit.rules.rule import Rule
+from cudnnaudit.rules.slow_convolution import slow_convolution
+from cudnnaudit.rules.time_elsewhere import time_elsewhere
 
 RULES = {
     rule.name: rule
@@ -25,12 +29,16 @@ RULES = {
         default_math,
         non_tensor_algo,
         non_tensor_engine,
+        non_tensor_kernel,
         conv3d_unsupported,
         channel_alignment,
         layout_transposes,
         fp32_convolution,
         inconsistent_plan,
         repeated_autotuning,
+        bypassed_cudnn,
+        slow_convolution,
+        time_elsewhere,
         cudnn_error,
         no_tensor_cores,
     )

@@ -23,7 +23,7 @@ WON_AUTOTUNING = Suspect(
 
 def in_framework(operations: Sequence[Operation], *, pytorch: str, others: str = "") -> str:
     """The PyTorch form of a fix if that is what ran, and else each framework's."""
-    if all(op.framework == "PyTorch" for op in operations):
+    if operations and all(op.framework == "PyTorch" for op in operations):
         return pytorch
     return "; ".join(filter(None, (f"PyTorch: {pytorch}", others)))
 
@@ -33,19 +33,21 @@ def autotune(operations: Sequence[Operation]) -> str:
     return f"let autotuning pick the plan ({how})"
 
 
+def limit_3d(op: Operation) -> Suspect | None:
+    if support.obstacle_3d(op.problem, op.version, op.gpu):
+        why = f"cuDNN {op.version} cannot put these 3-D convolutions on this GPU's Tensor Cores"
+    elif op.problem.is_3d and op.gpu is None and op.version and op.version < support.GENERAL_3D:
+        why = f"cuDNN {op.version} has Tensor Core kernels for 3-D convolutions on Volta only"
+    else:
+        return None
+    return Suspect(why, "upgrade to cuDNN 8 or later")
+
+
 def suspect(op: Operation) -> Suspect | None:
     """What the input shows that probably made cuDNN pass over Tensor Cores."""
     problem = op.problem
-    if support.obstacle_3d(problem, op.version, op.gpu):
-        return Suspect(
-            f"cuDNN {op.version} cannot put these 3-D convolutions on this GPU's Tensor Cores",
-            "upgrade to cuDNN 8 or later",
-        )
-    if problem.is_3d and op.gpu is None and op.version and op.version < support.GENERAL_3D:
-        return Suspect(
-            f"cuDNN {op.version} has Tensor Core kernels for 3-D convolutions on Volta only",
-            "upgrade to cuDNN 8 or later",
-        )
+    if limit := limit_3d(op):
+        return limit
     if any(t and t.elements >= support.MAX_INDEXABLE_ELEMENTS for t in (problem.x, problem.y)):
         return Suspect(
             "a tensor has 2^31 elements or more, which most Tensor Core kernels cannot index",

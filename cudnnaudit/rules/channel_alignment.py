@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cudnnaudit.evidence import support
 from cudnnaudit.model.audit import Operation, Run
-from cudnnaudit.model.names import Severity, Verdict
+from cudnnaudit.model.names import Api, Severity, Verdict
 from cudnnaudit.model.wording import listed
 from cudnnaudit.rules.rule import Cause, advisable, grouped, rule, subject
 
@@ -20,7 +20,7 @@ def channel_alignment(run: Run) -> Iterator[Cause]:
     Round the layer's input and output channels up, in each group. An image's 3 channels and depthwise convolutions
     are not reported, except as a note where cuDNN refuses them.
     """
-    convolutions = advisable(run.convolutions)
+    convolutions = [op for op in advisable(run.convolutions) if op.plan.api is not Api.FRAMEWORK]
     refused = [op for op in convolutions if _is_refused(op)]
     for (version, is_thin), ops in grouped(refused, lambda op: (op.version, op.problem.is_thin)):
         yield Cause(

@@ -57,8 +57,7 @@ def _diagnose(op: Operation) -> tuple[_Case, Suspect | None]:
         return _Case.THIN, None
     if not op.tensor_math_asked:
         # A small workspace follows from the math type here, so only a 3-D limit is worth naming beside it.
-        suspect = advice.suspect(op) if op.problem.is_3d else None
-        return _Case.NEVER_ASKED, suspect if suspect and "3-D" in suspect.why else None
+        return _Case.NEVER_ASKED, advice.limit_3d(op)
     return (_Case.OUTRUN, None) if op.tuned else (_Case.DECLINED, advice.suspect(op))
 
 

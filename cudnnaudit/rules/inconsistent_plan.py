@@ -20,7 +20,8 @@ def inconsistent_plan(run: Run) -> Iterator[Cause]:
     """
     by_problem: dict[object, list[Operation]] = defaultdict(list)
     for op in advisable(run.convolutions):
-        if not op.problem.is_thin and op.failed_calls < op.calls:
+        # Without a log, autotuning cannot be told from a change of plan.
+        if op.first_line and not op.problem.is_thin and op.failed_calls < op.calls:
             for process in op.processes:
                 by_problem[process, op.gpu, op.problem].append(op)
     found: dict[int, Operation] = {}

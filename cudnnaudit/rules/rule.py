@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from cudnnaudit.model.audit import Finding, Operation, Run
-from cudnnaudit.model.names import Severity, Verdict
+from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.kernels import Kernel
+from cudnnaudit.model.names import Purpose, Severity, Verdict
 from cudnnaudit.model.wording import counted, listed, type_name
 
 MINOR_SHARE = 0.01
@@ -29,6 +31,19 @@ class Cause:
     """Where it is not the rule's own."""
     input: int | None = None
     line: int | None = None
+    kernels: Sequence[Kernel] = ()
+    """Where they are not simply the operations' math kernels."""
+    cost_us: float | None = None
+    """Where it is not the time of the operations and of the kernels that belong to none."""
+    is_ranked: bool = True
+
+    def share(self, run: Run) -> float:
+        """Its part of the convolutions' cost. What a trace does not cover is weighed by FLOPs."""
+        timed = sum(op.gpu_time_us or 0 for op in self.operations)
+        if self.cost_us is not None or (self.kernels and run.convolution_time_us):
+            cost = timed + sum(kernel.unclaimed_us for kernel in self.kernels) if self.cost_us is None else self.cost_us
+            return cost / (run.convolution_time_us or 1)
+        return run.share(self.operations) if timed else run.flops_share(self.operations)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +65,14 @@ class Rule:
     def _finding(self, run: Run, cause: Cause) -> Finding:
         operations = sorted(cause.operations, key=lambda op: -run.costs.get(op.id, 0))
         ids = tuple(op.id for op in operations)
-        finding = Finding(self.name, cause.severity or self.severity, cause.message, cause.why, cause.fix, ids)
-        if not any(op.id in run.costs for op in operations):
+        math = run.math_kernels(operations) if cause.cost_us is None else ()
+        kernels = tuple(dict.fromkeys(kernel.name for kernel in (*cause.kernels, *math)))
+        severity = cause.severity or self.severity
+        finding = Finding(self.name, severity, cause.message, cause.why, cause.fix, ids, kernels)
+        has_cost = any(op.id in run.costs for op in operations) or any(k.gpu_time_us for k in cause.kernels)
+        if not (has_cost and cause.is_ranked):
             return replace(finding, input=cause.input, line=cause.line)
-        share = run.share(operations)
+        share = cause.share(run)
         is_minor = self.lowered_for_cost and share < MINOR_SHARE
         return replace(finding, share=share, severity=Severity.NOTE if is_minor else finding.severity)
 
@@ -67,12 +86,33 @@ def rule(
 
 def advisable(operations: Iterable[Operation]) -> list[Operation]:
     """Without trials, and without operations on a GPU that has no Tensor Cores to advise."""
-    return [op for op in operations if not op.trial and (op.gpu is None or op.gpu.has_tensor_cores)]
+    return [op for op in operations if not op.trial and has_tensor_cores(op.gpu)]
 
 
 def missed(run: Run) -> list[Operation]:
     """The convolutions that were expected on Tensor Cores and did not run there."""
     return [op for op in advisable(run.convolutions) if op.tensor_cores is Verdict.NO and not op.problem.is_thin]
+
+
+def missed_kernels(run: Run, input_types: Collection[str]) -> list[Kernel]:
+    """Dense convolution kernels without Tensor Cores that belong to no operation, and that no log accounts for."""
+    logged = [op for op in run.convolutions if op.first_line]
+    if logged and not run.refusals and all(op.plan.notes is not None for op in logged):
+        return []
+    return [
+        kernel
+        for kernel in run.kernels
+        if kernel.unclaimed_calls
+        and kernel.purpose is Purpose.CONVOLUTION
+        and kernel.tensor_cores is Verdict.NO
+        and kernel.classification.input_type in input_types
+        and has_tensor_cores(run.inputs[kernel.input].gpu)
+    ]
+
+
+def has_tensor_cores(gpu: Gpu | None) -> bool:
+    """A GPU that is not named gets the benefit of the doubt."""
+    return gpu is None or gpu.has_tensor_cores
 
 
 def grouped(operations: Iterable[Operation], key: Callable[[Operation], K]) -> Iterable[tuple[K, list[Operation]]]:
@@ -85,5 +125,5 @@ def grouped(operations: Iterable[Operation], key: Callable[[Operation], K]) -> I
 def subject(operations: Sequence[Operation]) -> str:
     """`3 FP16 convolutions`."""
     noun = "convolution" if operations[0].kind.is_convolution else "RNN operation"
-    types = listed(type_name(op.problem.operand_type) for op in operations)
-    return counted(len({op.problem for op in operations}), f"{types} {noun}")
+    types = listed(type_name(op.problem.operand_type) for op in operations if op.dtype)
+    return counted(len({op.problem for op in operations}), f"{types} {noun}".strip())

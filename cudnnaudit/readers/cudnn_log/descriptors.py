@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from cudnnaudit.model.names import Kind
-from cudnnaudit.model.problems import Dims, Problem, Tensor, packed_strides
+from cudnnaudit.model.problems import Dims, Problem, Tensor, output_sizes, packed_strides
 from cudnnaudit.model.records import Constant, Fields
 
 _TYPES = {"HALF": "float16", "FLOAT": "float32", "DOUBLE": "float64", "BOOLEAN": "bool"}
@@ -117,8 +117,5 @@ def _is_consistent(problem: Problem, x: Dims, w: Dims, y: Dims) -> bool:
     axes = (x[2:], w[2:], problem.stride, problem.padding, problem.padding_after, problem.dilation)
     if len({len(axis) for axis in axes}) != 1 or not problem.groups:
         return False
-    spatial = tuple(
-        (size + before + after - dilation * (window - 1) - 1) // stride + 1
-        for size, window, stride, before, after, dilation in zip(*axes, strict=True)
-    )
+    spatial = output_sizes(*axes)
     return x[1] == w[1] * problem.groups and w[0] % problem.groups == 0 and y == (x[0], w[0], *spatial)

@@ -20,15 +20,16 @@ from cudnnaudit.readers.cudnn_log.scanner import Wanted
 _EXECUTE = "cudnnBackendExecute"
 _INTERNAL = "cudnnBackendExecuteInternal"
 _SET_MATH = "cudnnSetConvolutionMathType"
+_DESTROY = "cudnnDestroyConvolutionDescriptor"
 _ATTRIBUTES = ("cudnnBackendSetAttribute", "cudnnBackendFinalize")
-_FUNCTIONS = (_EXECUTE, _INTERNAL, _SET_MATH, "cudnnCreate", legacy.SEARCH.pattern, *legacy.EXECUTIONS)
+_FUNCTIONS = (_EXECUTE, _INTERNAL, _SET_MATH, _DESTROY, "cudnnCreate", legacy.SEARCH.pattern, *legacy.EXECUTIONS)
 _NAMES = "|".join(name.removeprefix("cudnn") for name in _FUNCTIONS)
 
 WANTED = Wanted(
     re.compile(rf"function cudnn(?:{_NAMES})\(|\(v800\d\) function (?:{'|'.join(_ATTRIBUTES)})\(".encode()),
     (
         *(b"cudnnBackendExecute", b"function cudnnConvolution", b"function cudnnRNN", b"cudnnMultiHeadAttn"),
-        *(b"Algorithm", b"ConvolutionMathType", b"cudnnCreate()", b"CuDNN (v800"),
+        *(b"Algorithm", b"ConvolutionMathType", b"DestroyConvolution", b"cudnnCreate()", b"CuDNN (v800"),
     ),
 )
 
@@ -111,6 +112,10 @@ class EventReader:
         elif call.function == _SET_MATH:
             yield from self._finish(thread)
             thread.math_types = [*thread.math_types[-2:], str(call.fields.get("mathType"))]
+        elif call.function == _DESTROY:
+            # A legacy call logs no return. This is the earliest sign of it, and it keeps later kernels off the call.
+            if thread.running and not thread.running.end:
+                thread.running.end = call.time
         elif call.function in _ATTRIBUTES:
             self._attributes.record(call)
         elif legacy.SEARCH.fullmatch(call.function):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from cudnnaudit.model.names import Level
 from cudnnaudit.model.records import Damage
 from cudnnaudit.readers.cudnn_log.lines import Line, Role, unwrap
+from cudnnaudit.readers.limits import LimitError
 
 MAX_RECORD_BYTES = 16 << 20
 MAX_RECORD_LINES = 100_000
@@ -18,10 +19,6 @@ _FULL_TRACEBACK = 65_400
 
 _NO_END = "the record ends before its Process= line"
 _NO_HEADER = "the record has no header"
-
-
-class LimitError(ValueError):
-    """The input is past a stated limit."""
 
 
 @dataclass(slots=True, eq=False)

@@ -11,11 +11,10 @@ from stringzilla import count, find
 from cudnnaudit.errors import InputError
 from cudnnaudit.model.records import Call, Damage
 from cudnnaudit.readers.cudnn_log.calls import build_call
-from cudnnaudit.readers.cudnn_log.framing import Frame, Framer, LimitError
+from cudnnaudit.readers.cudnn_log.framing import Frame, Framer
 from cudnnaudit.readers.cudnn_log.repeats import regular_call
+from cudnnaudit.readers.limits import MAX_LINE_BYTES, LimitError
 from cudnnaudit.readers.source import Source
-
-MAX_LINE_BYTES = 16 << 20
 
 _HEADER_END = b"() called:"
 _RECORD_END = b"! Process="

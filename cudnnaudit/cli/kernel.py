@@ -1,0 +1,20 @@
+from __future__ import annotations
+
+import json
+
+import click
+
+from cudnnaudit.cli import console
+from cudnnaudit.evidence.classifier import classify_kernel
+from cudnnaudit.reports import kernels
+
+
+@click.command("kernel")
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+def command(names: tuple[str, ...], form: str) -> None:
+    """Say from its name whether a kernel uses Tensor Cores. The name may be mangled or cut short."""
+    if form == "json":
+        console.emit(json.dumps([kernels.facts(name, classify_kernel(name)) for name in names], indent=2) + "\n")
+    else:
+        console.emit("\n".join(kernels.render_name(name, classify_kernel(name), console.terminal()) for name in names))

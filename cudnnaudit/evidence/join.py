@@ -1,0 +1,155 @@
+"""Gives each logged execution the kernels that its thread launched while it ran."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import inf, prod
+from typing import NamedTuple
+
+from cudnnaudit.evidence.classifier import classify_kernel
+from cudnnaudit.evidence.threads import Thread, by_thread
+from cudnnaudit.model.audit import Operation
+from cudnnaudit.model.names import Purpose, Role
+from cudnnaudit.model.profiles import Launch, Profile
+from cudnnaudit.model.timeline import Moment, Timeline
+
+_QUARTER_HOUR_US = 900_000_000
+_ZONES = range(-12 * 4, 14 * 4 + 1)
+"""Every time zone is a whole number of quarter hours from UTC."""
+_AGREEMENT = 0.9
+_LONGEST_CALL_US = 60_000_000
+
+
+class _Window(NamedTuple):
+    """An execution, on the profile's clock."""
+
+    start: float
+    end: float
+    operation: int
+
+
+@dataclass(slots=True)
+class Pairing:
+    calls: dict[int, list[list[Launch]]] = field(default_factory=lambda: defaultdict(list))
+    """For each operation's index, the launches of each of its traced calls."""
+    agreement: float = 0.0
+
+
+def pair(timeline: Timeline, operations: Sequence[Operation], profile: Profile) -> Pairing | None:
+    """None unless, in some time zone, the log's executions and the profile's launches fall together."""
+    moments = sorted(moment for moment in timeline if moment.process in profile.processes)
+    if not moments or not profile.launches or profile.epoch_us is None:
+        return None
+    threads = by_thread(profile)
+    first, last = profile.launches[0].at_us, profile.launches[-1].at_us
+    best = Pairing()
+    for zone in _ZONES:
+        shift = profile.epoch_us + zone * _QUARTER_HOUR_US
+        if moments[0].start_us - shift <= last and moments[-1].start_us - shift >= first - _LONGEST_CALL_US:
+            pairing = _pair_windows(_windows(moments, shift, first, last), threads, operations)
+            best = max(best, pairing, key=lambda each: each.agreement)
+    return best if best.agreement >= _AGREEMENT else None
+
+
+def _windows(
+    moments: Sequence[Moment], shift: float, first: float, last: float
+) -> dict[tuple[int, int], list[_Window]]:
+    """The executions that the profile covers. One whose end is not logged lasts until its thread's next."""
+    windows: dict[tuple[int, int], list[_Window]] = defaultdict(list)
+    following: dict[tuple[int, int], float] = {}
+    for moment in reversed(moments):
+        thread, start = (moment.process, moment.thread), moment.start_us - shift
+        end = moment.end_us - shift if moment.end_us else following.get(thread, start + _LONGEST_CALL_US)
+        following[thread] = start
+        if start <= last and end >= first:
+            windows[thread].append(_Window(start, end, moment.operation))
+    return {thread: found[::-1] for thread, found in windows.items()}
+
+
+def _pair_windows(
+    windows: dict[tuple[int, int], list[_Window]],
+    threads: dict[tuple[int, int], Thread],
+    operations: Sequence[Operation],
+) -> Pairing:
+    pairing, claimed, expected = Pairing(), set(), 0
+    for log_thread, thread in _match_threads(windows, threads, operations).items():
+        for window in windows[log_thread]:
+            if launches := _launches(window, thread, operations[window.operation]):
+                pairing.calls[window.operation].append(launches)
+                claimed.update(launches)
+    for found in windows.values():
+        expected += sum(operations[window.operation].failed_calls == 0 for window in found)
+    if not claimed:
+        return pairing
+    # A call that a CUDA graph captures launches nothing, so cuDNN's kernels all being claimed is agreement too.
+    start = min(found[0].start for found in windows.values())
+    end = max(found[-1].end for found in windows.values())
+    cudnn = [k for thread in threads.values() for k in thread.launches_between(start, end) if _is_cudnn_math(k)]
+    by_kernels = sum(launch in claimed for launch in cudnn) / len(cudnn) if cudnn else 0
+    pairing.agreement = max(sum(map(len, pairing.calls.values())) / max(expected, 1), by_kernels)
+    return pairing
+
+
+def _match_threads(
+    windows: dict[tuple[int, int], list[_Window]],
+    threads: dict[tuple[int, int], Thread],
+    operations: Sequence[Operation],
+) -> dict[tuple[int, int], Thread]:
+    """A worker thread has another id in the profile. It is the thread that launches in step with it."""
+    matched = {key: threads[key] for key in windows if key in threads}
+    strangers = [key for key in threads if key not in matched and not threads[key].operators]
+    fits = sorted(
+        (_misfit(found, threads[other], operations), key, other)
+        for key, found in windows.items()
+        if key not in matched
+        for other in strangers
+        if other[0] == key[0]
+    )
+    # The profile's id returns when a thread ends and another starts, so it is taken only for a time.
+    taken: dict[tuple[int, int], list[tuple[float, float]]] = defaultdict(list)
+    for (missing, _), key, other in fits:
+        start, end = windows[key][0].start, windows[key][-1].start
+        if key not in matched and missing < 1 and all(end < a or b < start for a, b in taken[other]):
+            matched[key] = threads[other]
+            taken[other].append((start, end))
+    return matched
+
+
+def _misfit(windows: Sequence[_Window], thread: Thread, operations: Sequence[Operation]) -> tuple[float, float]:
+    """The share of calls without a math kernel on this thread, then how long the others go on after their last."""
+    gaps = []
+    for window in windows:
+        launches = _launches(window, thread, operations[window.operation])
+        if any(classify_kernel(launch.name).role is Role.MATH for launch in launches):
+            gaps.append(window.end - launches[-1].at_us)
+    return 1 - len(gaps) / len(windows), sum(gaps) / len(gaps) if gaps else inf
+
+
+def _launches(window: _Window, thread: Thread, op: Operation) -> list[Launch]:
+    end = window.end
+    if operator := thread.operator_at(window.start):
+        end = min(end, operator.end_us)
+        sizes = {prod(argument.dims) for argument in operator.arguments if argument.dims}
+        if op.kind.is_convolution and op.w and op.x and sizes and not sizes & {op.w.elements, op.x.elements}:
+            return []
+    launches: list[Launch] = []
+    for launch in thread.launches_between(window.start, end):
+        named = classify_kernel(launch.name)
+        # A cuDNN call's launches come in one run, so the first foreign kernel ends it.
+        if named.in_framework or (op.kind.is_convolution and _is_foreign(named.purpose, launches)):
+            break
+        launches.append(launch)
+    return launches
+
+
+def _is_foreign(purpose: Purpose, earlier: Sequence[Launch]) -> bool:
+    if purpose is Purpose.GEMM:
+        return any(_is_cudnn_math(launch) for launch in earlier)
+    return purpose in (Purpose.NORMALISATION, Purpose.POOLING, Purpose.COMMUNICATION, Purpose.ATTENTION, Purpose.RNN)
+
+
+def _is_cudnn_math(launch: Launch) -> bool:
+    named = classify_kernel(launch.name)
+    return named.purpose.is_convolution and not named.in_framework

@@ -1,0 +1,164 @@
+"""The families of GPU kernels. The first row that matches a kernel's function name describes it.
+
+`MEASURED` rows were held against Nsight Compute's counters on Hopper. `DOCUMENTED` rows follow NVIDIA's naming of
+instructions (PTX manual, CUTLASS) or the open source of the kernel's library.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from cudnnaudit.model.names import Purpose, Verdict
+
+MEASURED, DOCUMENTED = "counters", "documents"
+YES, NO, UNKNOWN = Verdict.YES, Verdict.NO, Verdict.UNKNOWN
+
+
+class Family(NamedTuple):
+    name: str
+    pattern: str
+    tensor_cores: Verdict
+    purpose: Purpose | None
+    """None where it varies, and the words of the name decide."""
+    source: str
+    reason: str
+    needs_ending: bool = False
+    """A longer name of the same start can mean the opposite."""
+    is_fallback: bool = False
+
+
+WRAPPER = r"(?:^|::)(?:Kernel\d?|device_kernel)$|xmma\w*::(?:\w+::)*kernel$"
+"""Functions that only launch their template argument. Anywhere else a marker among the arguments means nothing."""
+
+FRAMEWORK = r"^(?:at|c10|torch|caffe2|mxnet|mshadow|Eigen|tensorflow|phi|paddle|onnxruntime)::|^triton_|^cunn_"
+
+_ARCH = r"(?:^|_)(?:fermi|kepler|maxwell|pascal|volta|turing|ampere|hopper)_"
+_MATH = r"(?=.*(?i:gemm|conv(?!er)|fprop|bprop|dgrad|wgrad|cudnn|lstm|gru|rnn|sdpa|attn|mha|matmul))"
+_CONV, _GEMM, _HELPER = Purpose.CONVOLUTION, Purpose.GEMM, Purpose.HELPER
+
+# fmt: off
+FAMILIES = (
+    # Helpers come first, because they carry their parent's markers.
+    Family("split-K reduction", r"execute_split_k|splitKreduce|ReduceSplitK|reduction(?:::|6)kernel|reduce_wgrad|_nhwc_reduce",
+           NO, _HELPER, MEASURED, "it only sums the partial results of another kernel"),
+    Family("set-up kernel", r"init_device_workspace|kernel_helper|helper_kernel|compute\w*Offsets|precompute_indices|scale\w*Tensor_kernel|setTensor\dd|flip_filter|^scal_kernel|epilogue::impl|^memset\d|compute_gemm_pointers|^reduce_1Block",
+           NO, _HELPER, MEASURED, "it prepares or scales the data of another kernel"),
+    Family("attention helper", r"dot_do_o|convert_d(?:q|kv)|clear_dkvaccum|splitkv_combine|FlashAttn\w*(?:Preprocess|Postprocess|Combine)",
+           NO, _HELPER, MEASURED, "it prepares or gathers the data of an attention kernel"),
+    Family("RNN helper", r"^RNN_(?:copy|init)|persistRNN_(?:init|addBias)|elemWiseRNNcell|_elementWise_[bf]p|^at::native::.*(?:lstm|gru)_cell",
+           NO, _HELPER, MEASURED, "it does an RNN's elementwise work"),
+    Family("convolution transform", r"winograd(?:Forward|Wgrad)(?:Data|Filter|Output|Delta)|generateWinogradTiles|fft\dd_[rc]2[rc]|region_transform|DSE::\w*fft|fft_(?:pad|clip)|(?:im|vol)2col|col2(?:im|vol)",
+           NO, _HELPER, MEASURED, "it transforms a convolution's data for a matrix product"),
+    Family("transpose", r"(?i:n[cdhw]{3,4}\d*To(?:n[cdhw]{3,5}))|genericTranspose|tensorTransformGeneric|permutationKernel|(?:Folded|folded)N[ch]",
+           NO, Purpose.TRANSPOSE, MEASURED, "it converts between memory layouts"),
+    Family("padding or type conversion", r"AddPaddingKernel|SliceCKernel|convertTensor_kernel",
+           NO, Purpose.CONVERSION, MEASURED, "it pads channels or converts types"),
+
+    Family("Triton", r"^triton_",
+           UNKNOWN, None, DOCUMENTED, "Triton chooses its instructions when it compiles, and the name does not show them"),
+    Family("TensorRT pooling", r"xmma_pooling(?!_IMMA)|poolCHW",
+           NO, Purpose.POOLING, DOCUMENTED, "pooling multiplies no matrices"),
+    Family("TensorRT pooling on IMMA data", r"xmma_pooling",
+           UNKNOWN, Purpose.POOLING, DOCUMENTED, "IMMA may name only the layout here"),
+    Family("PyTorch INT4 GEMM", r"tinygemm_m16n8k16",
+           YES, _GEMM, DOCUMENTED, "it is written round the m16n8k16 instruction"),
+    Family("FlashAttention", r"flash_(?:fwd|fwd_splitkv|bwd_dq_dk_dv\w*)_kernel|FlashAttn(?:Fwd|Bwd)Sm\d",
+           YES, Purpose.ATTENTION, MEASURED, "FlashAttention is written for Tensor Cores only"),
+    Family("memory-efficient attention, plain", r"^fmha_cutlass[FB]_(?:\w+_sm50|f32_\w+_sm7\d)$",
+           NO, Purpose.ATTENTION, DOCUMENTED, "this build is for a GPU or type without Tensor Cores"),
+    Family("memory-efficient attention", r"^fmha_cutlass[FB]_\w+_sm(?:7[05]|8\d|9\d|1\d\d)$",
+           YES, Purpose.ATTENTION, MEASURED, "this build uses Tensor Cores; from sm80 on also for FP32"),
+    Family("TensorRT-LLM attention", r"^fmhaSm1\d\d\w?Kernel_|^fmha_v2_.*(?:fp16|bf16|e4m3|int8)",
+           YES, Purpose.ATTENTION, DOCUMENTED, "these fused attention kernels are written for Tensor Cores"),
+    Family("cuDNN generated attention", r"^cudnn_generated_.*sdpa.*_flash_[fb]prop",
+           YES, Purpose.ATTENTION, MEASURED, "cuDNN generates its attention kernels for Tensor Cores"),
+    Family("nvjet", r"^nvjet_",
+           YES, _GEMM, MEASURED, "nvjet is cuBLAS's Tensor Core GEMM for Hopper and Blackwell"),
+    Family("Ampere persistent LSTM", r"^ampere_lstm_",
+           YES, Purpose.RNN, MEASURED, "these persistent LSTM kernels use Tensor Cores"),
+
+    Family("xmma depthwise", r"xmma_depthwise\w*_tiling",
+           NO, Purpose.DEPTHWISE, MEASURED, "xmma's tiling depthwise kernels use plain multiply-adds"),
+    Family("xmma, plain", r"xmma.*(?:_(?:ffma|dfma|hfma2?|idp\d?a?|simt)(?:_|$)|_ffma_traits)|^sm[56]\d_xmma",
+           NO, None, MEASURED, "xmma is only the kernel library; this one is built on plain multiply-adds"),
+    Family("xmma", r"xmma.*(?:tensor\d+x\d+x\d+|tensor1688|warpgroupsize|_[hid]g?mma_)",
+           YES, None, MEASURED, "its name gives a Tensor Core instruction shape or a warpgroup", needs_ending=True),
+    Family("CUTLASS SIMT", r"cutlass.*(?:_simt_|MmaSimt|OpClassSimt)",
+           NO, None, MEASURED, "SIMT is CUTLASS's name for plain multiply-adds"),
+    Family("CUTLASS", r"cutlass.*(?:tensorop|TensorOp|Gmma|GMMA|Umma|UMMA)",
+           YES, None, MEASURED, "TensorOp, GMMA and UMMA are CUTLASS's names for Tensor Core instructions"),
+    Family("instruction shape", r"(?:^|_)[hsidcz](?:884|1688|16816|8816|8832|16832|16864|161616)(?:cudnn|gemm|fprop|dgrad|wgrad)",
+           YES, None, DOCUMENTED, "the digits are the shape of a Tensor Core instruction"),
+    Family("named instruction", rf"^{_MATH}.*_(?i:hmma|imma|dmma|qmma|wmma|wgmma|hgmma|umma|tcgen05)(?:_|$)",
+           YES, None, MEASURED, "its name gives a Tensor Core instruction"),
+    Family("persistent RNN, plain", r"^RNN_blockPersist_[fb]p_(?:LSTM|GRU|RNN)(?:_FMA)?$",
+           NO, Purpose.RNN, MEASURED, "it is not the _HMMA form", needs_ending=True),
+    Family("scudnn and sgemm", rf"{_ARCH}(?:\w+_)?(?:[sdhi]cudnn|(?:[sdhicz]|gc)gemm)",
+           NO, None, DOCUMENTED, "it has no instruction shape after the type letter, so it uses plain multiply-adds"),
+    Family("cuDNN depthwise or grouped", r"_c1_k1|grouped_direct_kernel|grad2d_shmem_tiling",
+           NO, Purpose.DEPTHWISE, MEASURED, "cuDNN's direct kernels use plain multiply-adds"),
+    Family("cuDNN general convolution", r"(?:implicit|explicit|precomputed)_convolve(?:Nd)?_[sdh]gemm|convolve_common_engine|convolveNd_[dw]grad|[dw]grad(?:2d)?_(?:alg\d|engine)|winograd3x3Kernel|pointwise_mult_and_sum_complex",
+           NO, _CONV, MEASURED, "cuDNN's general-purpose kernels use plain multiply-adds", is_fallback=True),
+    Family("cuBLAS, plain", r"gemvx|^gemv(?:2[NT]|NSP)_kernel|^gemmSN_|^gemmk1_|^magma_[sd]gemm|^[sd]gemm_(?:largek|\d+x\d+x\d+_[NT])|^dot_kernel",
+           NO, _GEMM, MEASURED, "cuBLAS's kernels for vectors and odd shapes use plain multiply-adds"),
+    Family("first layer", r"first_layer",
+           UNKNOWN, _CONV, DOCUMENTED, "the name of this first-layer kernel gives no instruction"),
+
+    Family("PyTorch depthwise", r"^at::native::conv_depthwise",
+           NO, Purpose.DEPTHWISE, MEASURED, "PyTorch's own depthwise kernels use plain multiply-adds"),
+    Family("cuDNN normalisation and pooling", r"(?:^|::)(?:bn_[fb]w_|batchnorm_[fb]w|pooling_[fb]w|op_generic_tensor|calc_bias_diff|activation_[fb]w|softmax_[fb]w_kernel)",
+           NO, None, MEASURED, "it multiplies no matrices"),
+    Family("framework kernel", rf"^(?!{_MATH})(?:at::native::\w|at::\w+_kernel|mxnet::|mshadow::|Eigen::|cub::|thrust::|cunn_|softmax_warp_|(?:unrolled_|vectorized_)?elementwise_kernel)",
+           NO, None, MEASURED, "the framework's own kernels multiply no matrices", needs_ending=True),
+    Family("NCCL", r"^nccl(?:Dev)?Kernel|^nccl[A-Z]\w+Kernel",
+           NO, Purpose.COMMUNICATION, DOCUMENTED, "it moves data between GPUs"),
+)
+
+# For a family of several purposes, and for kernels of no family. The first match counts.
+MATH_PURPOSES = {
+    r"depthwise": Purpose.DEPTHWISE,
+    r"fprop|dgrad|wgrad|[a-z\d]cudnn|conv(?!ert)|Convolution|implicit_gemm": _CONV,
+    r"(?i:sdpa|attn|attention|fmha)": Purpose.ATTENTION,
+    r"(?i:lstm|gru_|_gru|rnn)": Purpose.RNN,
+    r"(?i:gemm|gemv|matmul)|(?:^|_)b?mm(?:_|$)": _GEMM,
+}
+OTHER_PURPOSES = {
+    r"(?i:norm(?!al)|normaliz|(?:^|::)bn_)": Purpose.NORMALISATION,
+    r"(?i:pool)": Purpose.POOLING,
+    r"(?i:nccl|all_?reduce|all_?gather)": Purpose.COMMUNICATION,
+    r"(?i:copy|transpose|gather|scatter|index)": Purpose.COPY,
+    r"(?i:reduce|softmax|bias_diff)": Purpose.REDUCTION,
+    r"(?i:elementwise|pointwise|activation|generic_(?:tensor_)?kernel|multi_tensor_apply)": Purpose.ELEMENTWISE,
+}
+
+INSTRUCTIONS = {
+    r"Umma|UMMA|tcgen05|^fmhaSm10|sm10\d\w*_tensorop|^nvjet_sm10": "tcgen05.mma",
+    r"warpgroupsize|wgmma|Gmma|GMMA|gmma|sm90\w*_tensorop|^nvjet_sm90": "wgmma",
+    r"wmma": "wmma",
+    r"[hsdz]884|tensor8x8x4": "mma m8n8k4",
+    r"[hsc]1688|tensor1688|tensor16x8x8": "mma m16n8k8",
+    r"[hs]16816|tensor16x8x16|m16n8k16": "mma m16n8k16",
+    r"i8816|tensor8x8x16": "imma m8n8k16",
+    r"i16832|tensor16x8x32": "mma m16n8k32",
+    r"(?i:hmma)": "hmma",
+    r"(?i:imma)": "imma",
+}
+
+# The type that is multiplied, from the function's name. xmma names start with the input's type.
+NAMED_TYPES = {
+    r"_(?:e4m3|e5m2)|E4m3|^nvjet_(?:sm\d+_)?[qr]": "fp8",
+    r"_i8[if]|icudnn|igemm|_i(?:8816|16832)|int8": "int8",
+    r"tf32|tfloat32|fmha_cutlass._f32\w+sm[89]": "tf32",
+    r"_bf16|(?i:bfloat16)|^nvjet_(?:sm\d+_)?t": "bfloat16",
+    r"_fp?16|_h(?:884|1688|16816|cudnn|gemm)|half_t|hmma_fp(?:16|32)|^nvjet_(?:sm\d+_)?h": "float16",
+    r"_f64|dgemm|_d884|dcudnn": "float64",
+    r"tensorop_s1688(?:gemm|fprop|[dw]grad)_(?:[a-z]+_)?\d": "tf32",
+    r"_f32f32|_f32_aligned|_fp32_|[a-z]_scudnn|(?:simt|maxwell|pascal|volta|turing|ampere)_sgemm": "float32",
+}
+ARGUMENT_TYPES = {
+    r"bfloat16": "bfloat16",
+    r"__half|Half|half_t": "float16",
+    r"\bfloat\b": "float32",
+    r"\bdouble\b": "float64",
+}
+# fmt: on

@@ -1,0 +1,92 @@
+"""Brings a run's profiles to its logs: pairs what can be paired, and says what cannot."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cudnnaudit.evidence import join, operators
+from cudnnaudit.evidence.catalog import Catalog
+from cudnnaudit.evidence.classifier import classify_kernel
+from cudnnaudit.evidence.measurements import measured
+from cudnnaudit.model.audit import Operation, Reading
+from cudnnaudit.model.kernels import Kernel
+from cudnnaudit.model.names import Purpose
+from cudnnaudit.model.profiles import Launch, Profile
+from cudnnaudit.model.wording import counted, listed
+
+
+class Profiled(NamedTuple):
+    operations: list[Operation]
+    kernels: tuple[Kernel, ...]
+    notes: list[str]
+    refusals: list[str]
+    """A sentence for each profile that is not of any log's run."""
+
+
+def apply_profiles(readings: Sequence[Reading]) -> Profiled:
+    profiles = [(index, profile) for index, reading in enumerate(readings) for profile in reading.profiles]
+    catalog = Catalog(profiles)
+    operations = [list(reading.operations) for reading in readings]
+    logs = [index for index, reading in enumerate(readings) if reading.operations]
+    of_convolutions: list[Launch] = []
+    notes, refusals = [], []
+    for index, profile in profiles:
+        claimed: set[Launch] = set()
+        pairings = ((log, join.pair(readings[log].timeline, readings[log].operations, profile)) for log in logs)
+        for log, pairing in ((log, pairing) for log, pairing in pairings if pairing):
+            for position, calls in pairing.calls.items():
+                op = operations[log][position] = measured(operations[log][position], calls, catalog)
+                launches = [launch for call in calls for launch in call]
+                claimed.update(launches)
+                of_convolutions += launches if op.kind.is_convolution else ()
+            if profile.format == "torch-trace":
+                operations[log] = [replace(op, framework="PyTorch") for op in operations[log]]
+            if claimed >= set(profile.launches) or len(profile.processes) == 1:
+                break
+        for op, calls in operators.convolutions(profile, index, claimed):
+            operations[index].append(measured(replace(op, gpu=readings[index].input.gpu), calls, catalog))
+            of_convolutions += (launch for call in calls for launch in call)
+        path = readings[index].input.path
+        if logs and profile.kernels and not claimed:
+            if cause := _why_another_run(readings[index], profile, [readings[log] for log in logs]):
+                refusals.append(f"{path} is not paired with the log: {cause}.")
+            elif not profile.replayed:
+                notes.append(f"{path}: the profile has no times to pair by, so its kernels stand beside the log.")
+        notes += (f"{path}: {note}" for note in _blind_spots(profile, has_log=bool(logs)))
+    return Profiled([op for each in operations for op in each], catalog.kernels(of_convolutions), notes, refusals)
+
+
+def _why_another_run(reading: Reading, profile: Profile, logs: Sequence[Reading]) -> str | None:
+    ours = {process for log in logs for op in log.operations for _, process in op.processes}
+    if profile.processes and not profile.processes & ours:
+        theirs = listed(sorted(profile.processes), most=4)
+        return f"they are from different runs (process {theirs} against {listed(sorted(ours), most=4)})"
+    gpus = {log.input.gpu and log.input.gpu.capability for log in logs}
+    if profile.device and reading.input.gpu and not gpus & {None, reading.input.gpu.capability}:
+        return "they are from different runs, on different GPUs"
+    if profile.launches and profile.epoch_us is not None and not profile.replayed:
+        return "their calls do not fall together in any time zone, so they are from different runs or parts of a run"
+    return None
+
+
+def _blind_spots(profile: Profile, *, has_log: bool) -> Iterator[str]:
+    if profile.replayed:
+        unseen = (
+            "the log sees its convolutions once, at capture, and not the replays" if has_log else "they have no shapes"
+        )
+        yield f"{counted(profile.replayed, 'kernel')} ran from a CUDA graph: {unseen}, so they are judged by name alone."
+    if compiled := sum(classify_kernel(kernel.name).family == "Triton" for kernel in profile.kernels):
+        are_math = any(_is_triton_math(kernel.name) for kernel in profile.kernels)
+        doubt = "their names do not tell whether they use Tensor Cores" if are_math else "none of them is a convolution"
+        yield f"torch.compile or Triton made {counted(compiled, 'kernel')}, which a cuDNN log cannot see; {doubt}."
+    if profile.is_partial:
+        yield "the table lists only part of the GPU's time, so shares are of the listed kernels."
+    if any(operator.name == "aten::convolution" and not operator.arguments for operator in profile.operators):
+        yield "convolutions that only the trace shows have no shapes; profile with record_shapes=True."
+
+
+def _is_triton_math(name: str) -> bool:
+    named = classify_kernel(name)
+    return named.family == "Triton" and named.purpose is not Purpose.COMPILED

@@ -1,0 +1,34 @@
+"""A profile's launches and operators, thread by thread, for look-up by time."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+
+from cudnnaudit.model.profiles import Launch, Operator, Profile
+
+
+class Thread:
+    def __init__(self) -> None:
+        self.launches: list[Launch] = []
+        self.operators: list[Operator] = []
+
+    def launches_between(self, start: float, end: float) -> list[Launch]:
+        first = bisect_left(self.launches, start, key=lambda launch: launch.at_us)
+        return self.launches[first : bisect_right(self.launches, end, first, key=lambda launch: launch.at_us)]
+
+    def operator_at(self, time: float) -> Operator | None:
+        """The innermost operator that was running."""
+        index = bisect_right(self.operators, time, key=lambda operator: operator.start_us)
+        recent = reversed(self.operators[max(index - 8, 0) : index])
+        return next((operator for operator in recent if operator.end_us >= time), None)
+
+
+def by_thread(profile: Profile) -> dict[tuple[int, int], Thread]:
+    """Keyed by process id and thread id."""
+    threads: dict[tuple[int, int], Thread] = defaultdict(Thread)
+    for launch in profile.launches:
+        threads[launch.process, launch.thread].launches.append(launch)
+    for operator in profile.operators:
+        threads[operator.process, operator.thread].operators.append(operator)
+    return dict(threads)

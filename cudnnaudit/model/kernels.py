@@ -1,0 +1,52 @@
+"""GPU kernels, and what their names tell."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from cudnnaudit.model.names import Evidence, Purpose, Role, Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Classification:
+    tensor_cores: Verdict
+    """Never `likely`."""
+    purpose: Purpose
+    reason: str
+    instruction: str | None = None
+    input_type: str | None = None
+    family: str | None = None
+    source: str | None = None
+    """How we know of the family: `counters` or `documents`."""
+    is_fallback: bool = False
+    """cuDNN's general-purpose kernels, which even healthy networks use for a first layer."""
+    in_framework: bool = False
+    """The framework launched it, not cuDNN or cuBLAS."""
+
+    @property
+    def role(self) -> Role:
+        return self.purpose.role
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel:
+    """Every launch of one name."""
+
+    name: str
+    classification: Classification
+    tensor_cores: Verdict
+    evidence: Evidence
+    calls: int
+    gpu_time_us: float | None
+    input: int
+    unclaimed_calls: int = 0
+    """Launches that belong to no operation."""
+    unclaimed_us: float = 0.0
+
+    @property
+    def role(self) -> Role:
+        return self.classification.role
+
+    @property
+    def purpose(self) -> Purpose:
+        return self.classification.purpose

@@ -1,0 +1,70 @@
+"""What a profiler recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cudnnaudit.model.events import Device
+from cudnnaudit.model.problems import Dims
+from cudnnaudit.model.records import Damage
+
+
+class KernelTotal(NamedTuple):
+    name: str
+    calls: int
+    time_us: float | None
+    tensor_ops: Mapping[str, float] | None = None
+    """Tensor Core operations by input type, for the types that a hardware counter covered."""
+
+
+class Launch(NamedTuple):
+    """One kernel, at the time and on the thread of the host call that launched it."""
+
+    at_us: float
+    name: str
+    duration_us: float
+    process: int
+    thread: int
+
+
+class Argument(NamedTuple):
+    """An operator's argument, as far as the profiler recorded it."""
+
+    type: str = ""
+    dims: Dims = ()
+    strides: Dims = ()
+    value: object = None
+
+
+class Operator(NamedTuple):
+    """One call of a framework operator."""
+
+    start_us: float
+    end_us: float
+    name: str
+    process: int
+    thread: int
+    arguments: tuple[Argument, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    format: str
+    kernels: tuple[KernelTotal, ...] = ()
+    device: Device | None = None
+    launches: tuple[Launch, ...] = field(default=(), repr=False)
+    """In order. Empty for a summary; without the kernels that a CUDA graph replayed."""
+    operators: tuple[Operator, ...] = field(default=(), repr=False)
+    """Those of convolutions and of other cuDNN calls, in order."""
+    epoch_us: float | None = None
+    """Add it to a time for microseconds since 1970 in UTC. None where the profile has no wall clock."""
+    processes: frozenset[int] = frozenset()
+    replayed: int = 0
+    """Kernel launches that a CUDA graph replayed."""
+    is_partial: bool = False
+    """It lists only some of the run's kernels."""
+    damage: tuple[Damage, ...] = ()
+    remarks: tuple[str, ...] = ()
+    """Why it has no kernels, or what was set aside."""

@@ -1,0 +1,114 @@
+"""Reads the SQLite files of nvprof and of `nsys export`."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import sys
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from cudnnaudit.errors import InputError
+from cudnnaudit.model.events import Device
+from cudnnaudit.model.profiles import Launch, Profile
+from cudnnaudit.readers.source import Source
+from cudnnaudit.readers.totals import Totals
+
+_NSYS_KERNELS = """SELECT value, end - start, globalPid >> 24, correlationId FROM CUPTI_ACTIVITY_KIND_KERNEL
+                   JOIN StringIds ON id = demangledName"""
+_NSYS_CALLS = """SELECT globalTid >> 24, correlationId, start, globalTid, value FROM CUPTI_ACTIVITY_KIND_RUNTIME
+                 JOIN StringIds ON id = nameId WHERE value LIKE '%Launch%'"""
+_NVPROF_KERNELS = "SELECT value, end - start FROM {table} k JOIN StringTable s ON s._id_ = k.name WHERE end >= start"
+_NVPROF_DEVICE = """SELECT value, computeCapabilityMajor, computeCapabilityMinor FROM CUPTI_ACTIVITY_KIND_DEVICE d
+                    JOIN StringTable s ON s._id_ = d.name"""
+_NSYS_DEVICES = (
+    "SELECT name, computeMajor, computeMinor FROM TARGET_INFO_GPU",
+    "SELECT name, computeCapabilityMajor, computeCapabilityMinor FROM TARGET_INFO_CUDA_GPU",
+    "SELECT name, NULL, NULL FROM TARGET_INFO_GPU",
+)
+_ID_MASK = 0xFFFFFF
+"""nsys packs a process id and a thread id into 24 bits each."""
+_NO_KERNELS = ("no kernels were profiled",)
+
+
+def read(source: Source) -> Profile:
+    with ExitStack() as stack:
+        path = source.plain_path
+        if path is None:
+            path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "profile.sqlite")
+            with open(path, "wb") as copy:
+                copy.writelines(source.raw_blocks())
+        try:
+            # `immutable` also keeps SQLite from leaving journal files beside the input.
+            uri = f"{Path(path).as_uri()}?mode=ro&immutable=1"
+            database = stack.enter_context(closing(sqlite3.connect(uri, uri=True)))
+            database.text_factory = lambda data: sys.intern(data.decode("utf-8", "replace"))
+            tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+            if "StringIds" in tables:
+                return _nsys(database, tables)
+            if "StringTable" in tables:
+                return _nvprof(database, tables)
+        except (sqlite3.Error, TypeError) as error:
+            raise InputError(source.name, f"the SQLite file cannot be read: {error}") from None
+    raise InputError(source.name, "this SQLite file is from neither nsys nor nvprof")
+
+
+def _nsys(database: sqlite3.Connection, tables: set[str]) -> Profile:
+    if "CUPTI_ACTIVITY_KIND_KERNEL" not in tables:
+        return Profile("nsys-sqlite", remarks=_NO_KERNELS)
+    calls = {(row[0], row[1]): row[2:] for row in _optional(database, _NSYS_CALLS)}
+    totals, launches, replayed, processes = Totals(), [], 0, set()
+    for name, duration, process, correlation in database.execute(_NSYS_KERNELS):
+        totals.add(str(name), 1, duration / 1000)
+        if call := calls.get((process, correlation)):
+            start, thread, function = call
+            processes.add(process & _ID_MASK)
+            if "GraphLaunch" in function:
+                replayed += 1
+            else:
+                launches.append(Launch(start / 1000, name, duration / 1000, process & _ID_MASK, thread & _ID_MASK))
+    start = _optional(database, "SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME")
+    return Profile(
+        "nsys-sqlite",
+        totals.kernels(),
+        _device(database, *_NSYS_DEVICES),
+        tuple(sorted(launches)) if start else (),
+        epoch_us=start[0][0] / 1000 if start else None,
+        processes=frozenset(processes),
+        replayed=replayed,
+        remarks=() if totals.kernels() else _NO_KERNELS,
+    )
+
+
+def _nvprof(database: sqlite3.Connection, tables: set[str]) -> Profile:
+    totals = Totals()
+    for table in sorted(tables & {"CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL", "CUPTI_ACTIVITY_KIND_KERNEL"}):
+        for name, duration in database.execute(_NVPROF_KERNELS.format(table=table)):
+            totals.add(str(name), 1, duration / 1000)
+    processes = _optional(database, "SELECT DISTINCT processId FROM CUPTI_ACTIVITY_KIND_RUNTIME")
+    return Profile(
+        "nvprof-sqlite",
+        totals.kernels(),
+        _device(database, _NVPROF_DEVICE),
+        processes=frozenset(process for (process,) in processes),
+        remarks=() if totals.kernels() else _NO_KERNELS,
+    )
+
+
+def _device(database: sqlite3.Connection, *queries: str) -> Device | None:
+    """None also where the machine has GPUs of several kinds."""
+    rows = next((found for query in queries if (found := set(_optional(database, query)))), set())
+    if len(rows) != 1:
+        return None
+    name, major, minor = rows.pop()
+    return Device(str(name), (major, minor) if type(major) is int and type(minor) is int else None)
+
+
+def _optional(database: sqlite3.Connection, query: str) -> list[Any]:
+    """Tables and columns come and go between versions."""
+    try:
+        return database.execute(query).fetchall()
+    except sqlite3.OperationalError:
+        return []

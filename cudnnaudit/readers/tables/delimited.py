@@ -1,0 +1,79 @@
+"""The CSV of nvprof and of `nsys stats`: summaries, and traces with a row for each launch."""
+
+from __future__ import annotations
+
+import re
+
+from cudnnaudit.model.events import Device
+from cudnnaudit.readers.tables.table import API_TABLE, Table, cells, decimal_sign, heading, microseconds, number
+
+_UNIT = re.compile(r"\s*\((\w+)\)$")
+
+
+class KernelCsv(Table):
+    format = "nvprof"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._columns: list[str] = []
+        self._delimiter = ","
+        self._time = ""
+        self._unit: str | None = None
+        self._in_ranges = False
+
+    def feed(self, line: str, line_number: int) -> bool:
+        if line.endswith(("Profiling result:", "NVTX result:")):
+            self._in_ranges = "NVTX" in line
+        if ("Time" in line or "Duration" in line) and ("Name" in line or "Operation" in line) and self._start(line):
+            return True
+        if not self.is_open:
+            return False
+        values = cells(line, self._delimiter)
+        surplus = len(values) - len(self._columns)
+        if surplus > 0 and self._columns[-1] == "Name":  # The name's own commas were not quoted.
+            values = [*values[: -surplus - 1], line.split(self._delimiter, len(self._columns) - 1)[-1].rstrip(",;")]
+        if len(values) < len(self._columns):
+            self.is_open = False
+            if len(values) > 2 and re.match(r'"?(\d|GPU activities)', line):
+                self.damaged(line_number, "a row is cut short")
+            return False
+        try:
+            self._row(dict(zip(self._columns, values, strict=False)))
+        except ValueError as error:
+            self.damaged(line_number, str(error))
+        return True
+
+    def _start(self, line: str) -> bool:
+        names, delimiter = heading(line)
+        while names and not names[-1]:
+            names.pop()
+        columns = ["Name" if name == "Operation" else _UNIT.sub("", name).replace(" (%)", "(%)") for name in names]
+        time = next((name for name in ("Total Time", "Time", "Duration") if name in columns), None)
+        if "Name" not in columns or time is None:
+            return False
+        is_nsys = "Total Time" in columns or "GrdX" in columns
+        is_summary = "Time(%)" in columns and ("Instances" if is_nsys else "Calls") in columns
+        self.is_open = not self._in_ranges and (is_summary or "GrdX" in columns or "Grid X" in columns)
+        if self.is_open:
+            unit = _UNIT.search(names[columns.index(time)])
+            self._unit = unit[1] if unit else "ns" if is_nsys else None
+            self._columns, self._delimiter, self._time = columns, delimiter, time
+            self.format = "nsys-stats" if is_nsys else "nvprof"
+            self.start_table()
+        elif "Num Calls" in columns:
+            self.format = "nsys-stats"
+            self.remarks[f"{API_TABLE}; export `nsys stats --report cuda_gpu_kern_sum`"] = None
+        return True
+
+    def _row(self, row: dict[str, str]) -> None:
+        time, percent = row[self._time], row.get("Time(%)", "")
+        if not row["Name"]:
+            self._unit = time or self._unit  # nvprof gives the units in a row of their own.
+        elif row.get("Type", "GPU activities") != "GPU activities" or row["Name"].startswith("cuda"):
+            self.remarks[API_TABLE] = None
+        elif time:
+            decimal = decimal_sign(percent, "," if self._delimiter == ";" and "." not in time else ".")
+            calls = int(number(row.get("Calls") or row.get("Instances") or "1", decimal))
+            if row.get("Device"):
+                self.device = Device(_UNIT.sub("", row["Device"]))
+            self.add(row["Name"], calls, microseconds(time, self._unit, decimal), number(percent or "0", decimal))

@@ -1,0 +1,63 @@
+"""nvprof's text: the summary and `--print-gpu-trace`, also as a fragment without a heading."""
+
+from __future__ import annotations
+
+import re
+
+from cudnnaudit.model.events import Device
+from cudnnaudit.readers.tables.table import API_TABLE, DURATION, Table, decimal_sign, microseconds, number
+
+_SUMMARY = re.compile(
+    rf"\s*(?:(?P<type>[A-Za-z][\w ()]*):\s+)?(?P<percent>\d[\d.,]*)%\s+(?P<time>{DURATION})\s+(?P<calls>\d+)"
+    rf"(?:\s+{DURATION}){{3}}\s+(?P<name>\S.*)"
+)
+_TRIPLE = r"\(\d+ \d+ \d+\)"
+_LAUNCH = re.compile(
+    rf"\s*{DURATION}\s+(?P<time>{DURATION})\s+{_TRIPLE}\s+{_TRIPLE}\s+\d+\s+\S+\s+\S+\s+(?:-\s+)*"
+    r"(?P<device>\S.{0,40}?)\s+\d+\s+\d+\s+(?:-\s+)*(?P<name>[^\d\s].*?)(?: \[\d+\])?"
+)
+_COPY = re.compile(rf"\s*{DURATION}\s+(?:{DURATION}|-)\s+-\s")
+
+
+class NvprofText(Table):
+    format = "nvprof"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._on_gpu = True
+        self._in_ranges = False
+        """NVTX ranges list their kernels a second time."""
+
+    def feed(self, line: str, line_number: int) -> bool:
+        try:
+            self.is_open = self._take(line)
+        except ValueError as error:
+            self.damaged(line_number, str(error))
+        return self.is_open
+
+    def _take(self, line: str) -> bool:
+        if line.endswith(("Profiling result:", "NVTX result:", "== API calls:")):
+            self._in_ranges = "NVTX" in line
+            self._on_gpu = "API" not in line
+        elif line.strip() == "No kernels were profiled.":
+            self.remarks["no kernels were profiled"] = None
+        elif row := _SUMMARY.fullmatch(line):
+            self._summary(row)
+        elif row := _LAUNCH.fullmatch(line):
+            self.device = Device(re.sub(r"\s*\(\d*\)?$", "", row["device"]))
+            self.add(row["name"], 1, microseconds(row["time"], decimal=decimal_sign(row["time"])))
+        else:
+            return _COPY.match(line) is not None
+        return True
+
+    def _summary(self, row: re.Match[str]) -> None:
+        if row["type"]:
+            self._on_gpu = row["type"].endswith("GPU activities") and not self._in_ranges
+            if self._on_gpu:
+                self.start_table()
+        if self._on_gpu:
+            decimal = decimal_sign(row["percent"])
+            time = microseconds(row["time"], decimal=decimal)
+            self.add(row["name"], int(row["calls"]), time, number(row["percent"], decimal))
+        if not self._on_gpu or row["name"].startswith("cuda"):
+            self.remarks[API_TABLE] = None

@@ -1,0 +1,103 @@
+"""What the table readers share: their interface, and numbers in any locale."""
+
+from __future__ import annotations
+
+import csv
+import re
+from abc import ABC, abstractmethod
+
+from cudnnaudit.model.events import Device
+from cudnnaudit.model.profiles import Profile
+from cudnnaudit.model.records import Damage
+from cudnnaudit.readers.totals import Totals
+
+DURATION = r"\d[\d.,]*(?:e[-+]?\d+)? ?(?:[nuµμm]?s)"
+API_TABLE = "the table lists CUDA API calls, not kernels"
+
+_MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
+_NUMBER = re.compile(r"(\d[\d.,' \u2019]*?)([eE][-+]?\d+)? ?(%|[nuµμm]?s)?")
+_NO_KERNEL = re.compile(r"\[CUDA |\[Unified |Mem(?:cpy|set)\b|cu(?:da)?[A-Z]\w*$")
+_WHOLE = 0.9
+_LISTED_DAMAGE = 10_000
+
+
+class Table(ABC):
+    """Is given every line, and takes those of its own format."""
+
+    format: str
+
+    def __init__(self) -> None:
+        self.totals = Totals()
+        self.device: Device | None = None
+        self.remarks: dict[str, None] = {}
+        self.is_open = False
+        """A heading has been seen, and its rows have not ended."""
+        self._damage: list[Damage] = []
+        self._percent = 0.0
+        self._tables = 0
+
+    @abstractmethod
+    def feed(self, line: str, line_number: int) -> bool:
+        """Whether the line was this format's."""
+
+    def start_table(self) -> None:
+        self._tables += 1
+
+    def add(self, name: str, calls: int, time_us: float | None, percent: float | None = None) -> None:
+        self._percent += percent or 0
+        if is_kernel(name):
+            self.totals.add(name.strip(), calls, time_us)
+
+    def damaged(self, number: int, reason: str) -> None:
+        if len(self._damage) < _LISTED_DAMAGE:
+            self._damage.append(Damage(number, reason))
+
+    def profile(self) -> Profile | None:
+        kernels = self.totals.kernels()
+        if not (kernels or self.remarks or self._damage):
+            return None
+        # Beside kernels, a remark on why there are none concerns some other table of the file.
+        remarks = () if kernels else tuple(self.remarks)
+        is_partial = 0 < self._percent < _WHOLE * 100 * max(self._tables, 1)
+        return Profile(
+            self.format, kernels, self.device, is_partial=is_partial, damage=tuple(self._damage), remarks=remarks
+        )
+
+
+def is_kernel(name: str) -> bool:
+    return bool(name.strip()) and not _NO_KERNEL.match(name.strip())
+
+
+def decimal_sign(percent: str, default: str = ".") -> str:
+    """A percentage is too small for digit groups, so a comma or point in it is the decimal sign."""
+    return "," if "," in percent else "." if "." in percent else default
+
+
+def number(text: str, decimal: str = ".") -> float:
+    """Reads `1,234.5`, `7 837 943,0` or `8,4521,1450`. Raises `ValueError`."""
+    match = _NUMBER.fullmatch(text.strip())
+    if not match:
+        raise ValueError(f"{text.strip()[:30]!r} is no number")
+    return float(re.sub(rf"[^\d{decimal}]", "", match[1]).replace(",", ".") + (match[2] or ""))
+
+
+def microseconds(text: str, unit: str | None = None, decimal: str = ".") -> float:
+    """A duration whose unit follows it, or else is `unit`. Raises `ValueError`."""
+    own = re.search(r"[nuµμm]?s$", text.strip())
+    name = re.sub("[µμ]", "u", own[0] if own else unit or "").removesuffix("econd").removesuffix("ec")
+    if name not in _MICROSECONDS:
+        raise ValueError(f"the unit of {text.strip()[:30]!r} is not given")
+    return number(text, decimal) * _MICROSECONDS[name]
+
+
+def cells(line: str, delimiter: str) -> list[str]:
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
+    except csv.Error:
+        return []
+
+
+def heading(line: str) -> tuple[list[str], str]:
+    """A CSV heading's cells, and its delimiter."""
+    delimiter = max(",;\t", key=line.count)
+    return cells(line, delimiter), delimiter

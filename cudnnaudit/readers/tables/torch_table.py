@@ -1,0 +1,71 @@
+"""The table that `prof.key_averages().table()` prints, also pasted as Markdown."""
+
+from __future__ import annotations
+
+import re
+
+from cudnnaudit.model.profiles import Profile
+from cudnnaudit.readers.tables.table import Table, decimal_sign, microseconds, number
+
+_COLUMN = re.compile(r"(?:Self )?(?:CPU|CUDA|GPU)(?: total| time avg| Mem)?(?: %)?|# of Calls|Number of Calls")
+_VALUE = r"-?\d[\d.,]*(?:e[-+]?\d+)?(?:%|[num]?s| [KMGT]?[bB])?|NaN|nan"
+_RULE = re.compile(r"[-+=|:\s]+")
+_NOT_A_KERNEL = re.compile(r"aten::|autograd::|ProfilerStep|nccl:|.*#")
+
+
+class TorchTable(Table):
+    """Its rows mix operators, annotations and kernels. Only a kernel has GPU time and, in no row, CPU time."""
+
+    format = "torch-table"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._columns: list[str] = []
+        self._row = re.compile("")
+        self._rows: list[tuple[str, int, float, float]] = []
+        self._on_cpu: set[str] = set()
+
+    def feed(self, line: str, line_number: int) -> bool:
+        if "Self CPU" in line and "Name" in line and "Calls" in line:
+            self._start(line)
+            return True
+        if not self.is_open or _RULE.fullmatch(line):
+            return False
+        row = self._row.match(re.sub(r"[\s|]+", " ", line).strip() + " ")
+        self.is_open = row is not None
+        if row:
+            try:
+                self._take(row[1], dict(zip(self._columns, row.groups()[1:], strict=True)))
+            except ValueError as error:
+                self.damaged(line_number, str(error))
+        return self.is_open
+
+    def profile(self) -> Profile | None:
+        self._flush()
+        return super().profile()
+
+    def _start(self, line: str) -> None:
+        self._flush()
+        self.start_table()
+        self._columns = [name.replace("GPU", "CUDA") for name in _COLUMN.findall(line)][:20]
+        self._row = re.compile(r"(.{1,4096}?) " + f"({_VALUE}) " * len(self._columns))
+        self.is_open = "Self CUDA" in self._columns and "# of Calls" in self._columns
+        hint = "raise its row_limit, or export a trace" if self.is_open else "profile with ProfilerActivity.CUDA"
+        self.remarks[f"the table lists operators and no GPU kernel; {hint}"] = None
+
+    def _take(self, name: str, row: dict[str, str]) -> None:
+        decimal = decimal_sign(row["Self CUDA"])
+        time, percent = microseconds(row["Self CUDA"], decimal=decimal), row.get("Self CUDA %", "0")
+        if microseconds(row.get("CPU total", "0us"), decimal=decimal) > 0 or _NOT_A_KERNEL.match(
+            name.partition("<")[0]
+        ):
+            self._on_cpu.add(name)
+        elif time > 0:
+            self._rows.append((name, int(number(row["# of Calls"], decimal)), time, number(percent, decimal)))
+
+    def _flush(self) -> None:
+        for row in self._rows:
+            if row[0] not in self._on_cpu:
+                self.add(*row)
+        self._rows.clear()
+        self._on_cpu.clear()

@@ -1,0 +1,150 @@
+"""Reads torch.profiler's Chrome traces, from 2021's on."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterable
+
+import msgspec
+
+from cudnnaudit.model.events import Device
+from cudnnaudit.model.profiles import Argument, Launch, Operator, Profile
+from cudnnaudit.readers.chrome_json import Event, EventStream
+from cudnnaudit.readers.totals import Totals
+
+FORMAT = "torch-trace"
+
+_OPERATOR_CATEGORIES = {"cpu_op", "Operator"}
+_LAUNCH_CATEGORIES = {"cuda_runtime", "cuda_driver", "Runtime"}
+_KERNEL_CATEGORIES = {"kernel", "Kernel"}
+_CUDNN_OPERATOR = re.compile(r"aten::.*(?:conv(?!ert)|cudnn_rnn|cudnn_attention)")
+_NOT_NVIDIA = re.compile(r"AMD|Radeon|Instinct|Intel", re.I)
+_YEAR_2001_US = 1e15
+
+
+class ForeignTraceError(ValueError):
+    """The trace is of another maker's GPU."""
+
+
+class _Link(msgspec.Struct, gc=False):
+    correlation: int | None = None
+    device: int | str | None = None
+
+
+class _Arguments(msgspec.Struct):
+    dims: list[object] = msgspec.field(default=[], name="Input Dims")
+    old_dims: list[object] = msgspec.field(default=[], name="Input dims")
+    types: list[object] = msgspec.field(default=[], name="Input type")
+    strides: list[object] = msgspec.field(default=[], name="Input Strides")
+    values: list[object] = msgspec.field(default=[], name="Concrete Inputs")
+
+
+_decode_link = msgspec.json.Decoder(_Link).decode
+_decode_arguments = msgspec.json.Decoder(_Arguments).decode
+
+
+def read(blocks: Iterable[bytes]) -> Profile:
+    stream, trace = EventStream(blocks), _Trace()
+    for event in stream:
+        if event.ph == "X":
+            try:
+                trace.add(event)
+            except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+                stream.report(f"an event cannot be read ({error})")
+    device = _device(stream.header.get("deviceProperties"), trace.device)
+    if trace.uses_hip or (device and _NOT_NVIDIA.search(device.name or "")):
+        name = device.name if device and device.name else "an AMD GPU"
+        raise ForeignTraceError(f"this trace is from {name}; cuDNN and Tensor Cores are NVIDIA's")
+    launches, replayed = trace.launches()
+    base = stream.header.get("baseTimeNanoseconds")
+    has_wall_clock = bool(launches) and launches[0].at_us > _YEAR_2001_US
+    return Profile(
+        FORMAT,
+        trace.totals.kernels(),
+        device,
+        launches,
+        tuple(sorted(trace.operators, key=lambda operator: (operator.start_us, -operator.end_us))),
+        epoch_us=0.0 if has_wall_clock else base / 1000 if isinstance(base, (int, float)) else None,
+        processes=frozenset(trace.processes),
+        replayed=replayed,
+        damage=tuple(stream.damage),
+        remarks=() if trace.kernels else ("the trace holds no GPU kernel; profile with ProfilerActivity.CUDA",),
+    )
+
+
+class _Trace:
+    def __init__(self) -> None:
+        self.totals = Totals()
+        self.operators: list[Operator] = []
+        self.kernels: list[tuple[int | None, str, float]] = []
+        self.processes: set[int] = set()
+        self.device: int | str | None = None
+        self.uses_hip = False
+        self._host_calls: dict[int | None, tuple[float, int, int] | None] = {}
+        self._arguments: dict[tuple[Argument, ...], tuple[Argument, ...]] = {}
+
+    def add(self, event: Event) -> None:
+        if event.cat in _KERNEL_CATEGORIES:
+            link, name, duration = _decode_link(event.args), sys.intern(event.name), float(event.dur)
+            self.device = link.device
+            self.totals.add(name, 1, duration)
+            self.kernels.append((link.correlation, name, duration))
+        elif event.cat in _LAUNCH_CATEGORIES:
+            self.uses_hip |= event.name.startswith("hip")
+            if "Launch" in event.name:
+                call = (float(event.ts), _number(event.pid), _number(event.tid))
+                self.processes.add(call[1])
+                self._host_calls[_decode_link(event.args).correlation] = None if "GraphLaunch" in event.name else call
+        elif event.cat in _OPERATOR_CATEGORIES and _CUDNN_OPERATOR.match(event.name):
+            start, arguments = float(event.ts), _read_arguments(event)
+            arguments = self._arguments.setdefault(arguments, arguments)
+            where = (_number(event.pid), _number(event.tid))
+            self.operators.append(Operator(start, start + float(event.dur), sys.intern(event.name), *where, arguments))
+
+    def launches(self) -> tuple[tuple[Launch, ...], int]:
+        """The kernels that the host launched one by one, and how many more a CUDA graph replayed."""
+        launches, replayed = [], 0
+        for correlation, name, duration in self.kernels:
+            if correlation is not None and correlation in self._host_calls:
+                if call := self._host_calls[correlation]:
+                    launches.append(Launch(call[0], name, duration, call[1], call[2]))
+                else:
+                    replayed += 1
+        return tuple(sorted(launches, key=lambda launch: launch.at_us)), replayed
+
+
+def _read_arguments(event: Event) -> tuple[Argument, ...]:
+    raw = _decode_arguments(event.args)
+    columns = (raw.types, raw.dims or raw.old_dims, raw.strides, raw.values)
+    rows = ([column[i] if i < len(column) else None for column in columns] for i in range(len(columns[1])))
+    return tuple(Argument(str(kind or ""), _dims(dims), _dims(steps), _value(text)) for kind, dims, steps, text in rows)
+
+
+def _dims(value: object) -> tuple[int, ...]:
+    return tuple(value) if isinstance(value, list) and all(type(size) is int for size in value) else ()
+
+
+def _value(text: object) -> object:
+    """Concrete inputs are printed as Python would: `[1, 1]`, `False`."""
+    try:
+        value = msgspec.json.decode(text.lower()) if isinstance(text, str) and text else None
+    except msgspec.DecodeError:
+        return None
+    if isinstance(value, list):
+        return tuple(value) if all(isinstance(item, int) for item in value) else None
+    return value if isinstance(value, int) else None
+
+
+def _number(value: int | str) -> int:
+    return value if isinstance(value, int) else int(value) if value.lstrip("-").isdecimal() else 0
+
+
+def _device(properties: object, used: int | str | None) -> Device | None:
+    devices = [each for each in properties if isinstance(each, dict)] if isinstance(properties, list) else []
+    device = next((each for each in devices if each.get("id") == used), devices[0] if devices else None)
+    if device is None:
+        return None
+    name, major, minor = (device.get(key) for key in ("name", "computeMajor", "computeMinor"))
+    capability = (major, minor) if type(major) is int and type(minor) is int else None
+    return Device(name if isinstance(name, str) else None, capability)

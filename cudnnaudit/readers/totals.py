@@ -1,0 +1,32 @@
+"""Sums a profile's rows by kernel name."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from cudnnaudit.model.profiles import KernelTotal
+from cudnnaudit.readers.limits import LimitError
+
+MAX_KERNELS = 200_000
+
+
+class Totals:
+    def __init__(self) -> None:
+        self._totals: dict[str, KernelTotal] = {}
+
+    def add(self, name: str, calls: int, time_us: float | None, tensor_ops: Mapping[str, float] | None = None) -> None:
+        if time_us is not None and not (math.isfinite(time_us) and time_us >= 0):
+            time_us = None
+        if before := self._totals.get(name):
+            calls += before.calls
+            time_us = before.time_us if time_us is None else time_us + (before.time_us or 0)
+            if before.tensor_ops:
+                now = tensor_ops or {}
+                tensor_ops = {t: now.get(t, 0) + before.tensor_ops.get(t, 0) for t in {*now, *before.tensor_ops}}
+        elif len(self._totals) >= MAX_KERNELS:
+            raise LimitError(f"it holds more than the limit of {MAX_KERNELS:,} distinct kernels")
+        self._totals[name] = KernelTotal(name, calls, time_us, tensor_ops or None)
+
+    def kernels(self) -> tuple[KernelTotal, ...]:
+        return tuple(self._totals.values())

@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudnnaudit.model.audit import Operation, Run
+from cudnnaudit.model.names import Api, Severity
+from cudnnaudit.rules.rule import Cause, grouped, rule, subject
+
+
+@rule("bypassed-cudnn", Severity.WARNING)
+def bypassed_cudnn(run: Run) -> Iterator[Cause]:
+    """A profile shows dense convolutions that never reached cuDNN.
+
+    When PyTorch cannot use cuDNN it unfolds each sample into a matrix and multiplies that (`aten::slow_conv*`,
+    `aten::thnn_conv2d`). This can use Tensor Cores and is still slow, and a cuDNN log shows nothing of it.
+
+    The usual causes: `torch.backends.cudnn.enabled = False`; BF16 through the legacy API
+    (`TORCH_CUDNN_V8_API_DISABLED=1`, or PyTorch 1.x); and half-precision 3-D convolutions in PyTorch 2.9 with
+    cuDNN 9.8 to 9.14. PyTorch's own depthwise kernels are by design, and are not reported.
+    """
+    found = [op for op in run.convolutions if op.plan.api is Api.FRAMEWORK and not op.problem.is_depthwise]
+    uses_cudnn = any(op.plan.api is not Api.FRAMEWORK for op in run.convolutions)
+    is_legacy = any(op.plan.api is Api.LEGACY for op in run.convolutions)
+    for (why, fix), ops in grouped(found, lambda op: _diagnose(op, uses_cudnn=uses_cudnn, is_legacy=is_legacy)):
+        severity = Severity.NOTE if all(op.problem.is_thin for op in ops) else None
+        yield Cause(f"{subject(ops)} never reached cuDNN", f"PyTorch ran its slow fallback; {why}", fix, ops, severity)
+
+
+def _diagnose(op: Operation, *, uses_cudnn: bool, is_legacy: bool) -> tuple[str, str]:
+    legacy_fix = "unset TORCH_CUDNN_V8_API_DISABLED (PyTorch 1.x: upgrade to 2), or use FP16"
+    if op.dtype == "bfloat16" and is_legacy:
+        return "it does not give BF16 to cuDNN's legacy API", legacy_fix
+    if op.problem.is_3d and op.problem.is_half:
+        why = "PyTorch 2.9 does so for half-precision 3-D convolutions with cuDNN 9.8 to 9.14"
+        return why, "upgrade to cuDNN 9.15 or later, and check that torch.backends.cudnn.enabled is True"
+    if op.dtype == "bfloat16" and uses_cudnn:
+        return "other types do reach cuDNN, as happens with its legacy API", legacy_fix
+    if not uses_cudnn:
+        return "no convolution used cuDNN", "check torch.backends.cudnn.enabled and torch.backends.cudnn.is_available()"
+    return (
+        "it does so where cuDNN is switched off, or cannot take the shape",
+        "look for a torch.backends.cudnn.flags(enabled=False) block, or a sample of 2^31 elements or more",
+    )

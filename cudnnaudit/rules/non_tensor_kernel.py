@@ -1,0 +1,66 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudnnaudit.evidence.verdicts import judge
+from cudnnaudit.model.audit import Operation, Run
+from cudnnaudit.model.names import Api, Severity, Verdict
+from cudnnaudit.model.problems import HALF_TYPES
+from cudnnaudit.model.wording import counted, listed, type_name
+from cudnnaudit.rules import advice
+from cudnnaudit.rules.rule import Cause, grouped, missed, missed_kernels, rule, subject
+
+_FIRST_LAYER_SHARE = 0.3
+
+
+@rule("non-tensor-kernel", Severity.ERROR)
+def non_tensor_kernel(run: Run) -> Iterator[Cause]:
+    """A half-precision convolution's math kernel is not a Tensor Core kernel.
+
+    A log shows what was permitted; the kernel shows what ran. `volta_fp16_scudnn_*` and
+    `implicit_convolve_sgemm<__half>` read FP16 data and compute with plain multiply-adds. `cudnnaudit kernel NAME`
+    says how a name was judged. Where the log already explains the kernel, the log's rule reports it instead.
+
+    Check that channel counts are multiples of 8, use channels-last data, and let autotuning pick the plan.
+
+    A profile without shapes cannot tell an image's first layer, which is not expected on Tensor Cores, from the
+    others. There, cuDNN's general-purpose kernels are a note while they take under 30% of the convolutions' time.
+    """
+    found = [op for op in missed(run) if op.problem.is_half and _only_kernel_tells(op)]
+    for suspect, ops in grouped((op for op in found if op.problem.channels), _diagnose):
+        why = "Tensor Cores were permitted, and cuDNN launched a plain kernel"
+        message = f"{subject(ops)} ran a kernel without Tensor Cores"
+        if suspect is advice.WON_AUTOTUNING:
+            yield Cause(message, f"{why}; {suspect.why}", suspect.fix, ops, Severity.NOTE)
+        elif suspect:
+            yield Cause(message, f"{why}. Likely cause: {suspect.why}", suspect.fix, ops)
+        else:
+            yield Cause(message, why, f"{advice.autotune(ops)}, or try channels-last data", ops)
+    yield from _without_shapes(run, [op for op in found if not op.problem.channels])
+
+
+def _only_kernel_tells(op: Operation) -> bool:
+    return op.plan.api is not Api.FRAMEWORK and judge(op).verdict is not Verdict.NO
+
+
+def _diagnose(op: Operation) -> advice.Suspect | None:
+    return advice.WON_AUTOTUNING if op.tuned else advice.suspect(op)
+
+
+def _without_shapes(run: Run, ops: list[Operation]) -> Iterator[Cause]:
+    loose = missed_kernels(run, HALF_TYPES)
+    kernels = list(dict.fromkeys([*loose, *run.math_kernels(ops)]))
+    if not kernels:
+        return
+    types = listed(type_name(t) for t in (*(k.classification.input_type for k in loose), *(op.dtype for op in ops)))
+    message = f"{counted(len(kernels), f'{types} convolution kernel')} ran without Tensor Cores"
+    why = "these kernels read half-precision data and compute with plain multiply-adds"
+    fix = f"{advice.autotune(ops or run.convolutions)}, and use channels-last data with channels in multiples of 8"
+    if limits := [found for op in run.convolutions if op.problem.is_3d and (found := advice.limit_3d(op))]:
+        why, fix = f"{why}. Likely cause: {limits[0].why}", limits[0].fix
+    elif not run.convolutions or ops:
+        fix += "; a cuDNN log, or a trace with record_shapes=True, shows which layers they are"
+    cause = Cause(message, why, fix, ops, kernels=loose)
+    if all(kernel.classification.is_fallback for kernel in kernels) and cause.share(run) < _FIRST_LAYER_SHARE:
+        cause = Cause(message, f"{why}, as is usual for a first layer", fix, ops, Severity.NOTE, kernels=loose)
+    yield cause
