@@ -76,10 +76,8 @@ def _with_profiles(reading: Reading, given: Gpu | None) -> Reading:
     damage = [damage for profile in profiles for damage in profile.damage]
     notes = [f"{summary.path}: {remark}." for profile in profiles for remark in profile.remarks]
     if damage:
-        parts = counted(len(damage), "damaged part")
-        notes.append(
-            f"{summary.path}: {parts} of the profile left out, the first near line {damage[0].line}: {damage[0].reason}."
-        )
+        parts, (line, reason) = counted(len(damage), "damaged part"), damage[0]
+        notes.append(f"{summary.path}: {parts} of the profile left out, the first near line {line}: {reason}.")
     summary = replace(
         summary,
         format="+".join(formats),

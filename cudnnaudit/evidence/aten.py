@@ -12,7 +12,7 @@ from cudnnaudit.model.profiles import Argument, Operator
 _CONVOLUTION = "input weight - stride padding dilation transposed output_padding groups"
 SIGNATURES = {
     "aten::convolution": _CONVOLUTION,
-    "aten::_convolution": f"{_CONVOLUTION} - - - allow_tf32",
+    "aten::_convolution": f"{_CONVOLUTION} benchmark - - allow_tf32",
     "aten::cudnn_convolution": "input weight padding stride dilation groups",
     "aten::cudnn_convolution_transpose": "input weight padding output_padding stride dilation groups",
     "aten::cudnn_convolution_relu": "input weight - stride padding dilation groups",

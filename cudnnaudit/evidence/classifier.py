@@ -63,7 +63,7 @@ def _purpose(family: Family | None, subject: str, parts: KernelName, in_framewor
     if math := _first(tables.MATH_PURPOSES, subject):
         return math
     if family and family.tensor_cores is Verdict.YES:
-        return Purpose.GEMM
+        return Purpose.CONVOLUTION if parts.is_cudnns else Purpose.GEMM
     other = _first(tables.OTHER_PURPOSES, subject)
     if other is Purpose.ELEMENTWISE and in_framework and "copy_kernel" in parts.arguments:
         return Purpose.COPY

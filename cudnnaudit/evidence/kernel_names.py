@@ -22,6 +22,7 @@ class KernelName(NamedTuple):
     arguments: str
     """Template arguments and parameters."""
     is_cut: bool
+    is_cudnns: bool
 
     @property
     def function_is_cut(self) -> bool:
@@ -29,15 +30,16 @@ class KernelName(NamedTuple):
 
 
 def split_name(name: str) -> KernelName:
+    is_cudnns = "x_cudnn" in name
     text, cuts = _ELLIPSIS.subn("", name.strip().strip('"')[:_LONGEST])
     if start := _MANGLED_START.match(text):
-        return _split_mangled(text, start.end(), bool(cuts))
+        return KernelName(*_split_mangled(text, start.end(), bool(cuts)), is_cudnns)
     text = _RETURN_TYPE.sub("", _NOISE.sub("", text))
     function = re.split(r"[<(]", text, maxsplit=1)[0]
-    return KernelName(function.strip(), text[len(function) :], bool(cuts))
+    return KernelName(function.strip(), text[len(function) :], bool(cuts), is_cudnns)
 
 
-def _split_mangled(text: str, position: int, is_cut: bool) -> KernelName:
+def _split_mangled(text: str, position: int, is_cut: bool) -> tuple[str, str, bool]:
     """Reads the length-prefixed names at the front. The rest stays mangled: its markers can be read as they are."""
     names = []
     while component := _COMPONENT.match(text, position):
@@ -48,4 +50,4 @@ def _split_mangled(text: str, position: int, is_cut: bool) -> KernelName:
     arguments = text[position:]
     if arguments[:1] == "I" and arguments[1:2] in _MANGLED_TYPES:
         arguments = f"<{_MANGLED_TYPES[arguments[1]]}, {arguments[2:]}"
-    return KernelName(_NOISE.sub("", "::".join(names)), arguments, is_cut or position > len(text))
+    return _NOISE.sub("", "::".join(names)), arguments, is_cut or position > len(text)

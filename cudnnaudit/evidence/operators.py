@@ -24,6 +24,7 @@ _FOR_INPUT = re.compile(
     r"(?i:dgrad|fprop)|_backward_kernel|backward_input|convolve(?:Nd)?_[sd]gemm|conv[2N]d_(?:c1|grouped)"
 )
 _AFTER_MATH = re.compile(r"ToNchw|ToNcdhw|Slice|split_k|plitK|reduce|col2|Output|c2r|post_execute")
+_MOST_MATH_KERNELS = 3
 _GRADIENT_OPERATORS = {"_input": False, "_weight": True}
 
 
@@ -32,28 +33,31 @@ class _Call(NamedTuple):
     launches: list[Launch]
     is_native: bool
     tf32_allowed: bool | None
+    is_tuning: bool
 
 
 def convolutions(
     profile: Profile, index: int, claimed: Collection[Launch]
 ) -> list[tuple[Operation, list[list[Launch]]]]:
     """The convolutions whose kernels no logged execution has claimed, each with its calls' launches."""
+    # Only forward operators record the autotuning switch.
+    autotunes = any(Arguments.of(operator).value("benchmark") is True for operator in profile.operators)
     calls = [
         call
         for thread in by_thread(profile).values()
         for nest in _nests(thread.operators)
         for launches in [thread.launches_between(nest[0].start_us, nest[0].end_us)]
         if not any(launch in claimed for launch in launches)
-        for call in _calls(nest, [launch for launch in launches if _is_convolutions_own(launch)])
+        for call in _calls(nest, [launch for launch in launches if _is_convolutions_own(launch)], autotunes)
     ]
     groups: dict[object, list[_Call]] = defaultdict(list)
     for call in sorted(calls, key=lambda call: call.launches[0].at_us):
         math = frozenset(launch.name for launch in call.launches if _is_math(launch))
         groups[call.problem, call.is_native, math].append(call)
-    return [(_operation(group, index), [call.launches for call in group]) for group in groups.values()]
+    return [(_operation(group, index, autotunes), [call.launches for call in group]) for group in groups.values()]
 
 
-def _operation(group: Sequence[_Call], index: int) -> Operation:
+def _operation(group: Sequence[_Call], index: int, autotunes: bool) -> Operation:
     first = group[0]
     return Operation(
         id=0,
@@ -63,6 +67,8 @@ def _operation(group: Sequence[_Call], index: int) -> Operation:
         first_line=None,
         calls=len(group),
         processes=frozenset((index, call.launches[0].process) for call in group),
+        trial=first.is_tuning,
+        tuned=autotunes and not (first.is_tuning or first.is_native),
         framework="PyTorch",
         tf32_allowed=first.tf32_allowed,
     )
@@ -82,7 +88,7 @@ def _nests(operators: Sequence[Operator]) -> Iterator[list[Operator]]:
         yield nest
 
 
-def _calls(nest: Sequence[Operator], launches: list[Launch]) -> Iterator[_Call]:
+def _calls(nest: Sequence[Operator], launches: list[Launch], autotunes: bool) -> Iterator[_Call]:
     if not any(map(_is_math, launches)):
         return
     arguments = Arguments.of(nest[0])
@@ -99,7 +105,10 @@ def _calls(nest: Sequence[Operator], launches: list[Launch]) -> Iterator[_Call]:
     for kind, own in passes:
         if own:
             problem = arguments.problem(kind, transposed=transposed) or _shapeless(kind, own)
-            yield _Call(replace(problem, fused=_fused(nest[0])), own, is_native, allowed)
+            # A call that launches several different math kernels is trying them out.
+            distinct = len({launch.name for launch in own if _is_math(launch)})
+            is_tuning = not is_native and distinct > (1 if autotunes else _MOST_MATH_KERNELS)
+            yield _Call(replace(problem, fused=_fused(nest[0])), own, is_native, allowed, is_tuning)
 
 
 def _fused(operator: Operator) -> tuple[str, ...]:

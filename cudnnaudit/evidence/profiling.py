@@ -49,6 +49,8 @@ def apply_profiles(readings: Sequence[Reading]) -> Profiled:
             operations[index].append(measured(replace(op, gpu=readings[index].input.gpu), calls, catalog))
             of_convolutions += (launch for call in calls for launch in call)
         path = readings[index].input.path
+        if any(op.first_line is None and op.w is None for op in operations[index]):
+            notes.append(f"{path}: what only the trace shows has no shapes; profile with record_shapes=True.")
         if logs and profile.kernels and not claimed:
             if cause := _why_another_run(readings[index], profile, [readings[log] for log in logs]):
                 refusals.append(f"{path} is not paired with the log: {cause}.")
@@ -73,18 +75,14 @@ def _why_another_run(reading: Reading, profile: Profile, logs: Sequence[Reading]
 
 def _blind_spots(profile: Profile, *, has_log: bool) -> Iterator[str]:
     if profile.replayed:
-        unseen = (
-            "the log sees its convolutions once, at capture, and not the replays" if has_log else "they have no shapes"
-        )
-        yield f"{counted(profile.replayed, 'kernel')} ran from a CUDA graph: {unseen}, so they are judged by name alone."
+        unseen = "a log sees its convolutions only once, at capture" if has_log else "they belong to no operator"
+        yield f"{counted(profile.replayed, 'kernel')} ran from a CUDA graph: {unseen}, so only their names are judged."
     if compiled := sum(classify_kernel(kernel.name).family == "Triton" for kernel in profile.kernels):
         are_math = any(_is_triton_math(kernel.name) for kernel in profile.kernels)
         doubt = "their names do not tell whether they use Tensor Cores" if are_math else "none of them is a convolution"
         yield f"torch.compile or Triton made {counted(compiled, 'kernel')}, which a cuDNN log cannot see; {doubt}."
     if profile.is_partial:
         yield "the table lists only part of the GPU's time, so shares are of the listed kernels."
-    if any(operator.name == "aten::convolution" and not operator.arguments for operator in profile.operators):
-        yield "convolutions that only the trace shows have no shapes; profile with record_shapes=True."
 
 
 def _is_triton_math(name: str) -> bool:

@@ -85,7 +85,7 @@ def _verdicts(audit: Audit, terminal: Terminal) -> Iterator[str]:
         meaning = _MEANINGS[verdict] if share else ""
         thin = audit.share(op for op in audit.convolutions if op.tensor_cores is verdict and op.problem.is_thin)
         if verdict is Verdict.NO and thin:
-            meaning += f" ({percent(thin)} depthwise or under 8 channels, as expected)"
+            meaning += f" ({percent(thin)} depthwise or under 8 channels)"
         bar = terminal.paint(("█" * round(share * _BAR)).ljust(_BAR), verdict)
         yield f"  {terminal.paint(verdict.ljust(7), verdict)} {percent(share):>6}  {bar}  {meaning}".rstrip()
 
@@ -165,9 +165,9 @@ def _rows(audit: Audit, operations: list[Operation], terminal: Terminal, *, with
 
 
 def timing(op: Operation) -> tuple[str, str]:
-    """Its GPU time over the traced calls, and its speed."""
+    """The GPU time of one call, and its speed."""
     speed = f"{op.tflops:.{0 if op.tflops >= 10 else 2}f} TFLOP/s" if op.tflops else ""
-    return duration(op.gpu_time_us) if op.gpu_time_us else "", speed
+    return f"{duration(op.gpu_time_us / op.timed_calls)} each" if op.gpu_time_us else "", speed
 
 
 def _closing(audit: Audit) -> str:

@@ -23,7 +23,8 @@ def layout_transposes(run: Run) -> Iterator[Cause]:
     Measure the change: with channel counts that are no multiple of 8 it can lose.
 
     1×1 convolutions that cuDNN hands to cuBLAS need no conversion, and are not counted. With a profile,
-    the finding costs what the layout kernels took, and only convolutions that launched a transpose count.
+    the finding costs what the layout kernels took, and only convolutions that launched a transpose count. Under
+    2% of the GPU's time it is a note.
     """
     ops = [op for op in advisable(run.convolutions) if op.on_tensor_cores and _is_transposed(op)]
     why = "Tensor Core kernels work on NHWC, so cuDNN converts these tensors on every call"
@@ -38,7 +39,8 @@ def layout_transposes(run: Run) -> Iterator[Cause]:
         return
     if cost := sum(op.layout_us for op in ops) + sum(kernel.unclaimed_us for kernel in kernels):
         message += f": layout kernels take {percent(cost / run.gpu_time_us)} of the GPU's time"
-    yield Cause(message, why, _fix(ops), ops, kernels=kernels, cost_us=cost or None)
+    severity = Severity.NOTE if 0 < cost < _NOTICEABLE * run.gpu_time_us else None
+    yield Cause(message, why, _fix(ops), ops, severity, kernels=kernels, cost_us=cost or None)
 
 
 def _has_loose_tensor_kernels(run: Run) -> bool:

@@ -10,7 +10,7 @@ from cudnnaudit.rules.rule import Cause, rule
 
 _WORTH_NAMING = 0.05
 _FIXES = {
-    Purpose.NORMALISATION: "fold batch norm into the convolutions for inference, or use channels-last data for training",
+    Purpose.NORMALISATION: "fold batch norm into the convolutions for inference; in training, go channels-last",
     Purpose.COPY: "avoid copies between layers (.contiguous(), torch.cat, casts), or fuse them with torch.compile",
     Purpose.ELEMENTWISE: "fuse the elementwise operations, as torch.compile does",
     Purpose.COMMUNICATION: "overlap communication with computation, or use larger batches",

@@ -46,8 +46,10 @@ class NvprofText(Table):
         elif row := _LAUNCH.fullmatch(line):
             self.device = Device(re.sub(r"\s*\(\d*\)?$", "", row["device"]))
             self.add(row["name"], 1, microseconds(row["time"], decimal=decimal_sign(row["time"])))
+        elif _COPY.match(line):
+            self.remarks["the table lists memory operations and no kernel"] = None
         else:
-            return _COPY.match(line) is not None
+            return False
         return True
 
     def _summary(self, row: re.Match[str]) -> None:
