@@ -97,7 +97,7 @@ FAMILIES = (
            NO, None, DOCUMENTED, "it has no instruction shape after the type letter, so it uses plain multiply-adds"),
     Family("cuDNN depthwise or grouped", r"_c1_k1|grouped_direct_kernel|grad2d_shmem_tiling",
            NO, Purpose.DEPTHWISE, MEASURED, "cuDNN's direct kernels use plain multiply-adds"),
-    Family("cuDNN general convolution", r"(?:implicit|explicit|precomputed)_convolve(?:Nd)?_[sdh]gemm|convolve_common_engine|convolveNd_[dw]grad|[dw]grad(?:2d)?_(?:alg\d|engine)|winograd3x3Kernel|pointwise_mult_and_sum_complex",
+    Family("cuDNN general convolution", r"(?:implicit|explicit|precomputed)_convolve(?:Nd)?_[sdh]gemm|convolve_common_engine|convolveNd_[dw]grad|[dw]gradNd_engine|[dw]grad(?:2d)?_(?:alg\d|engine)|winograd3x3Kernel|pointwise_mult_and_sum_complex",
            NO, _CONV, MEASURED, "cuDNN's general-purpose kernels use plain multiply-adds", is_fallback=True),
     Family("cuBLAS, plain", r"gemvx|^gemv(?:2[NT]|NSP)_kernel|^gemmSN_|^gemmk1_|^magma_[sd]gemm|^[sd]gemm_(?:largek|\d+x\d+x\d+_[NT])|^dot_kernel",
            NO, _GEMM, MEASURED, "cuBLAS's kernels for vectors and odd shapes use plain multiply-adds"),

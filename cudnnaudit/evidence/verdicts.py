@@ -49,7 +49,7 @@ def _by_type(op: Operation) -> Judgement | None:
     if math == FMA_MATH and (op.kind.is_convolution or not op.problem.is_half):
         return _no(f"{math} forbids them")
     if op.problem.is_half and math in PLAIN_MATH_TYPES:
-        # The documents put RNN and attention calls under the same rule, and only cuDNN 7 is known to keep to it.
+        # The documents put RNNs under the same rule, but 9.19 ran them on Tensor Cores at every math type.
         if op.kind.is_convolution or (op.version and op.version.major < 8):
             return _no(f"{math} excludes them for half-precision data")
         return _unknown(f"{math} does not ask for them")
@@ -60,6 +60,8 @@ def _by_type(op: Operation) -> Judgement | None:
             return _no(f"cuDNN {op.version} has no Tensor Core kernels for {dtype} data")
         if op.gpu and not op.gpu.has_tf32:
             return _no(f"the Tensor Cores of {op.gpu.name} do not take {dtype} data")
+    if dtype == "float32" and op.plan.tf32_disabled:
+        return _no("NVIDIA_TF32_OVERRIDE=0 turns TF32 off")
     if dtype == "float32" and op.gpu:
         return None
     if support.lacks_tensor_form(op.algo):

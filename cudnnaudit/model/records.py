@@ -127,6 +127,7 @@ class Call(NamedTuple):
     device: int | None
     handle: Address
     stream: Address
+    settings: tuple[tuple[str, str], ...]
     fields: Fields
     messages: tuple[Message, ...] = ()
 

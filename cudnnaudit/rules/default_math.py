@@ -35,6 +35,7 @@ def default_math(run: Run) -> Iterator[Cause]:
 
     It is a note for depthwise convolutions, those with under 8 input channels, and plans that won autotuning against
     Tensor Core plans. The graph API's records print DEFAULT_MATH too; it means nothing there and is not reported.
+    RNNs are reported for cuDNN 7 only: 9.19 runs them on Tensor Cores at any math type.
     """
     found = [
         op

@@ -27,7 +27,7 @@ def _build(frame: Frame) -> Call:
         raise BadLineError("its header is cut short")
     if frame.body[-1].role is not Role.ORIGIN and frame.header.level:  # A traceback that cuDNN cut off.
         contents = _contents(frame.body, frame.header.level, 0, False)
-        unknown = (None, None, None, None, Address(0), Address(0))
+        unknown = (None, None, None, None, Address(0), Address(0), ())
         return Call(header.function, frame.header.level, header.version, frame.line, *unknown, *contents)
     if len(frame.body) < 2:
         raise BadLineError("its Time: line is missing")

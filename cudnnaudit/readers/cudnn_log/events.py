@@ -131,6 +131,8 @@ class EventReader:
         except MalformedError as error:
             yield Malformed(call.line, str(error))
             return
+        if ("NVIDIA_TF32_OVERRIDE", "0") in call.settings:
+            plan = replace(plan, tf32_disabled=True)
         withdrawn = _was_withdrawn(math_types) and plan.math_type == DEFAULT_MATH
         thread.running = _Running(call, problem, plan, self._device(call), withdrawn)
 

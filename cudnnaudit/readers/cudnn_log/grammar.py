@@ -39,6 +39,7 @@ class Origin(NamedTuple):
     device: int | None
     handle: Address
     stream: Address
+    settings: tuple[tuple[str, str], ...] = ()
 
 
 Item = Header | Origin | Message | Field | datetime
@@ -118,8 +119,13 @@ class _Typed(Transformer[Token, Any]):
     def unversioned_header(self, name: Token) -> tuple[Header]:
         return (Header(str(name), None),)
 
-    def origin(self, process: Token, thread: Token, gpu: Token, handle: Address, stream: Address) -> tuple[Origin]:
-        return (Origin(int(process), int(thread), int(gpu) if gpu.type == "INT" else None, handle, stream),)
+    def origin(
+        self, process: Token, thread: Token, gpu: Token, handle: Address, stream: Address, *settings: Any
+    ) -> tuple[Origin]:
+        return (Origin(int(process), int(thread), int(gpu) if gpu.type == "INT" else None, handle, stream, settings),)
+
+    def setting(self, name: Token, value: Token) -> tuple[str, str]:
+        return str(name), str(value)
 
     def old_origin(self, process: Token, thread: Token, handle: Address, stream: Address) -> tuple[Origin]:
         return (Origin(int(process), int(thread), None, handle, stream),)
