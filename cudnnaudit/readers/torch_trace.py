@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterable
+from math import inf
 
 import msgspec
 
@@ -86,7 +87,7 @@ class _Trace:
 
     def add(self, event: Event) -> None:
         if event.cat in _KERNEL_CATEGORIES:
-            link, name, duration = _decode_link(event.args), sys.intern(event.name), float(event.dur)
+            link, name, duration = _decode_link(event.args), sys.intern(event.name), _duration(event)
             self.device = link.device
             self.totals.add(name, 1, duration)
             self.kernels.append((link.correlation, name, duration))
@@ -100,7 +101,7 @@ class _Trace:
             start, arguments = float(event.ts), _read_arguments(event)
             arguments = self._arguments.setdefault(arguments, arguments)
             where = (_number(event.pid), _number(event.tid))
-            self.operators.append(Operator(start, start + float(event.dur), sys.intern(event.name), *where, arguments))
+            self.operators.append(Operator(start, start + _duration(event), sys.intern(event.name), *where, arguments))
 
     def launches(self) -> tuple[tuple[Launch, ...], int]:
         """The kernels that the host launched one by one, and how many more a CUDA graph replayed."""
@@ -112,6 +113,12 @@ class _Trace:
                 else:
                     replayed += 1
         return tuple(sorted(launches, key=lambda launch: launch.at_us)), replayed
+
+
+def _duration(event: Event) -> float:
+    if not 0 <= (duration := float(event.dur)) < inf:
+        raise ValueError(f"its duration is {duration}")
+    return duration
 
 
 def _read_arguments(event: Event) -> tuple[Argument, ...]:

@@ -13,8 +13,8 @@ from cudnnaudit.readers.tables.table import Table
 
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 _PREFIX = re.compile(r"^(?:\d{4}-\d\d-\d\dT[\d:.]+Z |\[[A-Za-z_]+\d+\]: ?|> )+")
-# Every table has one of these in its heading or in its rows.
-_SIGNS = (b"%", b"Kernel Name", b"Duration", b"Instances", b"No kernels were")
+# Every table has one of these in its heading or in its rows. " 1 1)" ends a grid or block size.
+_SIGNS = (b"%", b"Kernel Name", b"Duration", b"Instances", b"No kernels were", b" 1 1)")
 _LONGEST_ROW = 1 << 20
 
 
@@ -30,12 +30,12 @@ class TableFinder:
     def watch(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         for block in blocks:
             end = block.rfind(b"\n") + 1
-            if self._watching or any(find(block, sign) >= 0 for sign in _SIGNS):
-                self._watching = self._feed(self._rest + block[:end]) if end else self._watching
+            if end and (self._watching or _has_sign(block) or _has_sign(self._rest + block[: block.find(b"\n")])):
+                self._watching = self._feed(self._rest + block[:end])
             self._line += count(block, b"\n")
             self._rest = block[end:] if end else (self._rest + block)[-MAX_LINE_BYTES:]
             yield block
-        if self._rest and (self._watching or any(sign in self._rest for sign in _SIGNS)):
+        if self._rest and (self._watching or _has_sign(self._rest)):
             self._feed(self._rest)
 
     def profiles(self) -> list[Profile]:
@@ -61,3 +61,7 @@ class TableFinder:
             line = line.replace("\xa0", " ").replace("\u202f", " ")
             goes_on = any(table.feed(line, number) for table in self._tables)
         return goes_on or any(table.is_open for table in self._tables)
+
+
+def _has_sign(text: bytes) -> bool:
+    return any(find(text, sign) >= 0 for sign in _SIGNS)

@@ -17,6 +17,7 @@ _LAUNCH = re.compile(
     r"(?P<device>\S.{0,40}?)\s+\d+\s+\d+\s+(?:-\s+)*(?P<name>[^\d\s].*?)(?: \[\d+\])?"
 )
 _COPY = re.compile(rf"\s*{DURATION}\s+(?:{DURATION}|-)\s+-\s")
+_ONLY_MEMORY = "the table lists memory operations and no kernel"
 
 
 class NvprofText(Table):
@@ -47,9 +48,9 @@ class NvprofText(Table):
             self.device = Device(re.sub(r"\s*\(\d*\)?$", "", row["device"]))
             self.add(row["name"], 1, microseconds(row["time"], decimal=decimal_sign(row["time"])))
         elif _COPY.match(line):
-            self.remarks["the table lists memory operations and no kernel"] = None
+            self.remarks[_ONLY_MEMORY] = None
         else:
-            return False
+            return line.split(maxsplit=2)[:2] == ["Start", "Duration"]
         return True
 
     def _summary(self, row: re.Match[str]) -> None:
@@ -63,3 +64,5 @@ class NvprofText(Table):
             self.add(row["name"], int(row["calls"]), time, number(row["percent"], decimal))
         if not self._on_gpu or row["name"].startswith("cuda"):
             self.remarks[API_TABLE] = None
+        elif row["name"].startswith("[CUDA "):
+            self.remarks[_ONLY_MEMORY] = None
