@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import inf, prod
@@ -20,6 +20,8 @@ _ZONES = range(-12 * 4, 14 * 4 + 1)
 """Every time zone is a whole number of quarter hours from UTC."""
 _AGREEMENT = 0.9
 _LONGEST_CALL_US = 60_000_000
+_LONGEST_LEAD_US = 1_000_000
+"""From a call's entry to its first launch."""
 
 
 class _Window(NamedTuple):
@@ -44,26 +46,32 @@ def pair(timeline: Timeline, operations: Sequence[Operation], profile: Profile) 
         return None
     threads = by_thread(profile)
     first, last = profile.launches[0].at_us, profile.launches[-1].at_us
+    # The profiler may have been running since `opening`. A call starts after its operator, and before its launch.
+    opening = min(first, profile.operators[0].start_us) if profile.operators else first - _LONGEST_LEAD_US
     best = Pairing()
     for zone in _ZONES:
         shift = profile.epoch_us + zone * _QUARTER_HOUR_US
         if moments[0].start_us - shift <= last and moments[-1].start_us - shift >= first - _LONGEST_CALL_US:
-            pairing = _pair_windows(_windows(moments, shift, first, last), threads, operations)
+            pairing = _pair_windows(_windows(moments, shift, opening, first, last), threads, operations)
             best = max(best, pairing, key=lambda each: each.agreement)
     return best if best.agreement >= _AGREEMENT else None
 
 
 def _windows(
-    moments: Sequence[Moment], shift: float, first: float, last: float
+    moments: Sequence[Moment], shift: float, opening: float, first: float, last: float
 ) -> dict[tuple[int, int], list[_Window]]:
-    """The executions that the profile covers. One whose end is not logged lasts until its thread's next."""
+    """The executions that the profile covers.
+
+    One whose end is not logged lasts until its thread's next,
+    and counts only if it started after `opening`: otherwise it would take whatever the profile begins with.
+    """
     windows: dict[tuple[int, int], list[_Window]] = defaultdict(list)
     following: dict[tuple[int, int], float] = {}
     for moment in reversed(moments):
         thread, start = (moment.process, moment.thread), moment.start_us - shift
         end = moment.end_us - shift if moment.end_us else following.get(thread, start + _LONGEST_CALL_US)
         following[thread] = start
-        if start <= last and end >= first:
+        if start <= last and end >= first and (moment.end_us or start >= opening):
             windows[thread].append(_Window(start, end, moment.operation))
     return {thread: found[::-1] for thread, found in windows.items()}
 
@@ -107,6 +115,9 @@ def _match_threads(
         for other in strangers
         if other[0] == key[0]
     )
+    # Of two that fit equally, the one with fewer alternatives chooses first.
+    choices = Counter((key, missing) for (missing, _), key, _ in fits)
+    fits.sort(key=lambda fit: (fit[0][0], choices[fit[1], fit[0][0]]))
     # The profile's id returns when a thread ends and another starts, so it is taken only for a time.
     taken: dict[tuple[int, int], list[tuple[float, float]]] = defaultdict(list)
     for (missing, _), key, other in fits:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -40,8 +40,9 @@ def convolutions(
     profile: Profile, index: int, claimed: Collection[Launch]
 ) -> list[tuple[Operation, list[list[Launch]]]]:
     """The convolutions whose kernels no logged execution has claimed, each with its calls' launches."""
-    # Only forward operators record the autotuning switch.
+    # Only forward operators record the switches.
     autotunes = any(Arguments.of(operator).value("benchmark") is True for operator in profile.operators)
+    allows_tf32 = tf32_switch(profile.operators)
     calls = [
         call
         for thread in by_thread(profile).values()
@@ -54,10 +55,19 @@ def convolutions(
     for call in sorted(calls, key=lambda call: call.launches[0].at_us):
         math = frozenset(launch.name for launch in call.launches if _is_math(launch))
         groups[call.problem, call.is_native, math].append(call)
-    return [(_operation(group, index, autotunes), [call.launches for call in group]) for group in groups.values()]
+    return [
+        (_operation(group, index, autotunes, allows_tf32), [call.launches for call in group])
+        for group in groups.values()
+    ]
 
 
-def _operation(group: Sequence[_Call], index: int, autotunes: bool) -> Operation:
+def tf32_switch(operators: Iterable[Operator]) -> bool | None:
+    """PyTorch's `allow_tf32`, where these operators record it and agree."""
+    values = {value for op in operators if isinstance(value := Arguments.of(op).value("allow_tf32"), bool)}
+    return values.pop() if len(values) == 1 else None
+
+
+def _operation(group: Sequence[_Call], index: int, autotunes: bool, allows_tf32: bool | None) -> Operation:
     first = group[0]
     return Operation(
         id=0,
@@ -70,7 +80,7 @@ def _operation(group: Sequence[_Call], index: int, autotunes: bool) -> Operation
         trial=first.is_tuning,
         tuned=autotunes and not (first.is_tuning or first.is_native),
         framework="PyTorch",
-        tf32_allowed=first.tf32_allowed,
+        tf32_allowed=allows_tf32 if first.tf32_allowed is None else first.tf32_allowed,
     )
 
 
@@ -96,7 +106,7 @@ def _calls(nest: Sequence[Operator], launches: list[Launch], autotunes: bool) ->
     is_native = any(_NATIVE_OPERATOR.search(operator.name) for operator in nest) or any(
         classify_kernel(launch.name).in_framework for launch in launches
     )
-    allowed = next((value for op in nest if isinstance(value := Arguments.of(op).value("allow_tf32"), bool)), None)
+    allowed = tf32_switch(nest)
     if nest[0].name.endswith("backward"):
         for_input, for_weights = _split_gradients(nest, launches, arguments.value("mask"), is_native)
         passes = [(Kind.CONV_FWD if transposed else Kind.CONV_BWD_DATA, for_input), (Kind.CONV_BWD_FILTER, for_weights)]

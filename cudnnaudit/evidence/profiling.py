@@ -30,21 +30,22 @@ def apply_profiles(readings: Sequence[Reading]) -> Profiled:
     catalog = Catalog(profiles)
     operations = [list(reading.operations) for reading in readings]
     logs = [index for index, reading in enumerate(readings) if reading.operations]
+    processes = {log: {moment.process for moment in readings[log].timeline} for log in logs}
     of_convolutions: list[Launch] = []
     notes, refusals = [], []
     for index, profile in profiles:
         claimed: set[Launch] = set()
-        pairings = ((log, join.pair(readings[log].timeline, readings[log].operations, profile)) for log in logs)
+        candidates = (log for log in logs if processes[log] & profile.processes)
+        pairings = ((log, join.pair(readings[log].timeline, readings[log].operations, profile)) for log in candidates)
         for log, pairing in ((log, pairing) for log, pairing in pairings if pairing):
-            for position, calls in pairing.calls.items():
+            for position, paired in pairing.calls.items():
+                calls = [call for call in paired if claimed.isdisjoint(call)]  # Logs may overlap.
                 op = operations[log][position] = measured(operations[log][position], calls, catalog)
                 launches = [launch for call in calls for launch in call]
                 claimed.update(launches)
                 of_convolutions += launches if op.kind.is_convolution else ()
             if profile.format == "torch-trace":
-                operations[log] = [replace(op, framework="PyTorch") for op in operations[log]]
-            if claimed >= set(profile.launches) or len(profile.processes) == 1:
-                break
+                operations[log] = _in_pytorch(operations[log], profile)
         for op, calls in operators.convolutions(profile, index, claimed):
             operations[index].append(measured(replace(op, gpu=readings[index].input.gpu), calls, catalog))
             of_convolutions += (launch for call in calls for launch in call)
@@ -58,6 +59,19 @@ def apply_profiles(readings: Sequence[Reading]) -> Profiled:
                 notes.append(f"{path}: the profile has no times to pair by, so its kernels stand beside the log.")
         notes += (f"{path}: {note}" for note in _blind_spots(profile, has_log=bool(logs)))
     return Profiled([op for each in operations for op in each], catalog.kernels(of_convolutions), notes, refusals)
+
+
+def _in_pytorch(operations: Sequence[Operation], profile: Profile) -> list[Operation]:
+    """A log's operations, with what the trace of their run says of the framework."""
+    off_in = profile.processes if operators.tf32_switch(profile.operators) is False else frozenset()
+    return [
+        replace(
+            op,
+            framework="PyTorch",
+            tf32_allowed=False if off_in and {process for _, process in op.processes} <= off_in else op.tf32_allowed,
+        )
+        for op in operations
+    ]
 
 
 def _why_another_run(reading: Reading, profile: Profile, logs: Sequence[Reading]) -> str | None:

@@ -42,9 +42,13 @@ def fp32_convolution(run: Run) -> Iterator[Cause]:
     processes = {process for op in on_tf32 for process in op.processes}
     tried = {op.problem for op in on_tf32 if op.trial}
     found = [op for op in missed(run) if op.problem.operand_type == "float32" and not _is_blocked_otherwise(op)]
-    for case, ops in grouped(
-        found, lambda op: _diagnose(op, has_tf32=op.processes <= processes or op.problem in tried)
-    ):
+    off = {process for op in run.operations if op.tf32_allowed is False for process in op.processes}
+
+    def diagnose(op: Operation) -> _Case:
+        case = _diagnose(op, has_tf32=op.processes <= processes or op.problem in tried)
+        return _Case.SWITCHED_OFF if case is _Case.SEEMS_OFF and op.processes - processes <= off else case
+
+    for case, ops in grouped(found, diagnose):
         why, fix = _explain(case, ops)
         severity = Severity.NOTE if case is _Case.PASSED_OVER else None
         yield Cause(f"{subject(ops)} ran without Tensor Cores", why, fix, ops, severity)

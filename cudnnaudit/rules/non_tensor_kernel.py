@@ -28,7 +28,8 @@ def non_tensor_kernel(run: Run) -> Iterator[Cause]:
     """
     found = [op for op in missed(run) if op.problem.is_half and _only_kernel_tells(op)]
     for suspect, ops in grouped((op for op in found if op.problem.channels), _diagnose):
-        why = "Tensor Cores were permitted, and cuDNN launched a plain kernel"
+        is_logged = all(op.first_line for op in ops)  # A trace does not show the math type.
+        why = "Tensor Cores were permitted, and " * is_logged + "cuDNN launched a plain kernel"
         message = f"{subject(ops)} ran a kernel without Tensor Cores"
         if suspect is advice.WON_AUTOTUNING:
             yield Cause(message, f"{why}; {suspect.why}", suspect.fix, ops, Severity.NOTE)
