@@ -1,0 +1,139 @@
+"""Writes profiles as torch.profiler and nsys do, on the clock of `tests.writer`: `us` counts from its START."""
+
+import json
+import sqlite3
+from contextlib import closing
+from datetime import timezone
+from itertools import count
+
+import cudnnaudit
+from tests.writer import START, stream, strides
+
+EPOCH_NS = int(START.replace(tzinfo=timezone.utc).timestamp()) * 10**9
+H200 = ("NVIDIA H200", 9, 0)
+
+_XMMA = "sm90_xmma_{}_implicit_gemm_f16f16_f16f32_f32_nhwckrsc_nhwc_warpgroupsize1x1x1_execute_kernel__5x_cudnn"
+TENSOR, DGRAD, WGRAD = (_XMMA.format(direction) for direction in ("fprop", "dgrad", "wgrad"))
+PLAIN = "volta_fp16_scudnn_fp16_128x64_relu_small_nn_v1"
+PLAIN_FP32 = "ampere_scudnn_128x64_relu_small_nn_v1"
+FALLBACK = "void implicit_convolve_sgemm<__half, __half, 128, 6, 7>(int, __half const*)"
+GEMM = "nvjet_hsh_128x64_64x8_1x2_h_bz_NNT"
+TO_NHWC = "void cudnn::engines_precompiled::nchwToNhwcKernel<__half, __half, float>(int, __half const*)"
+IM2COL = "void at::native::im2col_kernel<c10::Half>(long, c10::Half const*)"
+DEPTHWISE = "void at::native::conv_depthwise2d_forward_kernel<3, c10::Half, int>(int)"
+RELU = "void at::native::vectorized_elementwise_kernel<4, at::native::clamp>(int)"
+NORM = "void cudnn::bn_fw_tr_1C11_kernel_NCHW<__half, float, 512>(float)"
+
+_correlations = count(1)
+
+
+def _event(cat, name, us, dur, pid, tid, args):
+    return {"ph": "X", "cat": cat, "name": name, "pid": pid, "tid": tid, "ts": us, "dur": dur, "args": args}
+
+
+def launch(name, us=10, dur=100, *, process=7, thread=7, api="cudaLaunchKernel"):
+    """The host's call at `us`, and the kernel, which runs much later."""
+    link = {"correlation": next(_correlations), "device": 0}
+    return [
+        _event("cuda_runtime", api, us, 1, process, thread, link),
+        _event("kernel", name, us + 9000, dur, 0, 7, link),
+    ]
+
+
+def operator(name, us, arguments=(), *, dur=90, dtype="c10::Half", nhwc=True, process=7, thread=7):
+    """A tuple is a tensor's dims; anything else is a concrete input."""
+    rows = [
+        (dtype, each, strides(each, nhwc), "") if isinstance(each, tuple) else ("Scalar", [], [], str(each))
+        for each in arguments
+    ]
+    args = dict(
+        zip(("Input type", "Input Dims", "Input Strides", "Concrete Inputs"), zip(*rows, strict=True), strict=False)
+    )
+    return [_event("cpu_op", name, us, dur, process, thread, args)]
+
+
+def _geometry(x, w, stride, transposed, groups):
+    rank = len(x) - 2
+    padding = [size // 2 for size in w[2:]]
+    return [[stride] * rank, padding, [1] * rank, transposed, [0] * rank, groups or x[1] // w[1]]
+
+
+def _launches(kernels, us, dur):
+    return [event for step, name in enumerate(kernels, 1) for event in launch(name, us + 10 * step, dur)]
+
+
+def forward(
+    *kernels, x=(8, 64, 28, 28), w=(64, 64, 3, 3), us=0, dur=100, stride=1, transposed=False, groups=None,
+    benchmark=False, allow_tf32=True, inner="aten::cudnn_convolution", shapes=True, **tensors,
+):  # fmt: skip
+    """A convolution's operators, which start just before `us`, and its kernels of `dur` each."""
+    arguments = [x, w, "", *_geometry(x, w, stride, transposed, groups)]
+    return [
+        *operator("aten::convolution", us - 3, arguments * shapes, **tensors),
+        *operator(
+            "aten::_convolution", us - 2, [*arguments, benchmark, False, True, allow_tf32] * shapes, dur=88, **tensors
+        ),
+        *operator(inner, us - 1, [x, w] * shapes, dur=86, **tensors),
+        *_launches(kernels, us, dur),
+    ]
+
+
+def backward(*kernels, x=(8, 64, 28, 28), w=(64, 64, 3, 3), us=0, dur=100, mask=(True, True), **tensors):
+    arguments = [(x[0], w[0], *x[2:]), x, w, [0], *_geometry(x, w, 1, False, None), [*mask, False]]
+    return [*operator("aten::convolution_backward", us - 1, arguments, **tensors), *_launches(kernels, us, dur)]
+
+
+def trace(*parts, gpu=H200, hours=0):
+    """`hours` is how far the log's local time is ahead of UTC."""
+    device = dict(zip(("id", "name", "computeMajor", "computeMinor"), (0, *gpu), strict=True))
+    events = ",\n".join(json.dumps(event) for part in parts for event in part)
+    base = EPOCH_NS - round(hours * 3600) * 10**9
+    return (
+        f'{{"deviceProperties": [{json.dumps(device)}], "traceEvents": [\n{events}\n], "baseTimeNanoseconds": {base}}}'
+    )
+
+
+def summary(*rows):
+    """nvprof's summary of (name, microseconds) rows, one call each."""
+    total = sum(us for _, us in rows)
+    return " GPU activities:" + "".join(
+        f"  {100 * us / total:.2f}%  {us}us  1  {us}us  {us}us  {us}us  {name}\n" for name, us in rows
+    )
+
+
+def database(path, **tables):
+    """Each table is a string of column names, and then its rows."""
+    with closing(sqlite3.connect(path)) as connection, connection:
+        for table, (columns, *rows) in tables.items():
+            connection.execute(f"CREATE TABLE {table} ({', '.join(columns.split())})")
+            connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' for _ in columns.split())})", rows)
+    return path
+
+
+def nsys_export(path, *launches):
+    """The same `launch` events as `nsys export --type sqlite` holds them."""
+    names, calls, kernels = {}, [], []
+    for host, kernel in launches:
+        api, name = (names.setdefault(event["name"], len(names)) for event in (host, kernel))
+        process, link, start = (1 << 48) | host["pid"] << 24, host["args"]["correlation"], kernel["ts"] * 1000
+        calls.append((host["ts"] * 1000, process | host["tid"], link, api))
+        kernels.append((start, start + kernel["dur"] * 1000, process, link, name))
+    return database(
+        path,
+        StringIds=("value id", *names.items()),
+        CUPTI_ACTIVITY_KIND_RUNTIME=("start globalTid correlationId nameId", *calls),
+        CUPTI_ACTIVITY_KIND_KERNEL=("start end globalPid correlationId demangledName", *kernels),
+        TARGET_INFO_GPU=("name computeMajor computeMinor", H200),
+        TARGET_INFO_SESSION_START_TIME=("utcEpochNs", (EPOCH_NS,)),
+    )
+
+
+def check(*inputs, **options):
+    """Audits texts and paths as one run."""
+    return cudnnaudit.check(*(stream(each) if isinstance(each, (str, bytes)) else each for each in inputs), **options)
+
+
+def totals(report):
+    return {
+        kernel.name: (kernel.calls, kernel.gpu_time_us and round(kernel.gpu_time_us, 3)) for kernel in report.kernels
+    }
