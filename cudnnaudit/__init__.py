@@ -5,16 +5,31 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cudnnaudit.errors import AuditError, InputError, UsageError
+from cudnnaudit.errors import AuditError, InputError, MissingError, UsageError
 
 if TYPE_CHECKING:
     from cudnnaudit.api import check, parse
     from cudnnaudit.evidence.classifier import classify_kernel
+    from cudnnaudit.live.replaying import reproduce
+    from cudnnaudit.live.watch import watch
     from cudnnaudit.readers.cudnn_log.log import Log
-    from cudnnaudit.report import Report
+    from cudnnaudit.report import Report, Reproduction
 
 __version__ = "0.1.0"
-__all__ = ["AuditError", "InputError", "Log", "Report", "UsageError", "check", "classify_kernel", "parse"]
+__all__ = [
+    "AuditError",
+    "InputError",
+    "Log",
+    "MissingError",
+    "Report",
+    "Reproduction",
+    "UsageError",
+    "check",
+    "classify_kernel",
+    "parse",
+    "reproduce",
+    "watch",
+]
 
 # Loaded on first use, so that importing the package costs next to nothing.
 _HOMES = {
@@ -23,10 +38,15 @@ _HOMES = {
     "parse": "api",
     "Log": "readers.cudnn_log.log",
     "Report": "report",
+    "Reproduction": "report",
+    "reproduce": "live.replaying",
+    "watch": "live.watch",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return import_module(f"{__name__}.testing")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -9,6 +9,7 @@ from cudnnaudit import reading, rules
 from cudnnaudit.errors import InputError, UsageError
 from cudnnaudit.evidence.gpus import parse_gpu
 from cudnnaudit.evidence.run import assemble
+from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.readers import detect
 from cudnnaudit.readers.source import Location, Progress, Source
 from cudnnaudit.report import Report
@@ -35,7 +36,7 @@ def parse(path: Location) -> Log:
 
 def check(
     *paths: Location | Log,
-    gpu: str | None = None,
+    gpu: str | Gpu | None = None,
     select: rules.Names = None,
     ignore: rules.Names = None,
     progress: Progress | None = None,
@@ -47,7 +48,7 @@ def check(
     """
     if not paths:
         raise UsageError("there is no input to check")
-    given = None if gpu is None else parse_gpu(str(gpu))
+    given = gpu if gpu is None or isinstance(gpu, Gpu) else parse_gpu(str(gpu))
     chosen = rules.choose(select, ignore)
     sources = [source for path in paths for source in _sources(path, progress)]
     run = assemble([reading.read(source, index, given) for index, source in enumerate(sources)], given)

@@ -19,3 +19,7 @@ class InputError(AuditError):
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"
+
+
+class MissingError(AuditError):
+    """Live mode lacks PyTorch, a driver or a GPU."""

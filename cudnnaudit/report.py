@@ -1,11 +1,12 @@
-"""The `Report` that `cudnnaudit.check` returns."""
+"""The results that the public functions return: the model's values, able to export themselves."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
 from cudnnaudit.model.audit import Audit
-from cudnnaudit.reports import json, text
+from cudnnaudit.model.reproduction import Reproductions
+from cudnnaudit.reports import json, reproduction, text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,3 +30,16 @@ class Report(Audit):
 
     def __repr__(self) -> str:
         return f"<Report: {len(self.operations)} operations, {len(self.findings)} findings>"
+
+
+class Reproduction(Reproductions):
+    """What `cudnnaudit.reproduce` returns. `print(result)` gives the terminal report."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return reproduction.document(self)
+
+    def __str__(self) -> str:
+        return reproduction.render(self)
+
+    def __repr__(self) -> str:
+        return f"<Reproduction: {len(self.findings)} findings on {self.machine.gpu.name}>"

@@ -6,7 +6,7 @@ import click
 
 from cudnnaudit import api
 from cudnnaudit.cli import console, options
-from cudnnaudit.reports import json, text
+from cudnnaudit.reports import json, reproduction, text
 
 
 @click.command("check")
@@ -18,6 +18,7 @@ from cudnnaudit.reports import json, text
 @options.select
 @options.ignore
 @options.verbose
+@click.option("--live", is_flag=True, help="Also replay the findings on this GPU, as `reproduce` does.")
 def command(
     inputs: tuple[str, ...],
     gpu: str | None,
@@ -27,6 +28,7 @@ def command(
     select: tuple[str, ...],
     ignore: tuple[str, ...],
     verbose: bool,
+    live: bool,
 ) -> None:
     """Audit cuDNN logs and GPU profiles.
 
@@ -38,9 +40,17 @@ def command(
     """
     with console.progress_bar() as progress:
         report = api.check(*inputs, gpu=gpu, select=select, ignore=ignore, progress=progress)
-    result = (
-        json.render(report) if form == "json" else text.render(report, console.terminal(output), folded=not verbose)
-    )
+    replayed = None
+    if live:
+        from cudnnaudit.live.replaying import reproduce
+
+        with console.progress_bar(counts_bytes=False) as progress:
+            replayed = reproduce(report, progress=progress)
+    if form == "json":
+        result = json.dumps((replayed or report).to_dict())
+    else:
+        result = text.render(report, console.terminal(output), folded=not verbose)
+        result += "\n" + reproduction.render(replayed, console.terminal(output), folded=not verbose) if replayed else ""
     console.emit(result, output, (source.path for source in report.inputs))
     if form != "text":
         for refusal in report.refusals:

@@ -41,7 +41,7 @@ def terminal(output: str | None = None) -> Terminal:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress | None]:
+def progress_bar(*, counts_bytes: bool = True) -> Iterator[Progress | None]:
     """A bar on standard error, if that is a terminal and the reading takes long enough to want one."""
     if not sys.stderr.isatty():
         yield None
@@ -58,7 +58,7 @@ def progress_bar() -> Iterator[Progress | None]:
             columns = (
                 progress.TextColumn("{task.description}", markup=False),
                 progress.BarColumn(),
-                progress.DownloadColumn(),
+                progress.DownloadColumn() if counts_bytes else progress.MofNCompleteColumn(),
             )
             bar = stack.enter_context(progress.Progress(*columns, console=Console(stderr=True), transient=True))
             bar.add_task("")
@@ -85,7 +85,7 @@ def emit(text: str, output: str | None = None, inputs: Iterable[str] = ()) -> No
 def _print(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     if "utf" not in encoding.lower():
-        text = text.translate(str.maketrans({"×": "x", "█": "#", "…": "...", "µ": "u"}))
+        text = text.translate(str.maketrans({"×": "x", "█": "#", "…": "...", "µ": "u", "→": "->", "±": "+-"}))
     try:
         sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
         sys.stdout.flush()

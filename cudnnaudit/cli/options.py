@@ -27,7 +27,7 @@ fail_on = click.option(
 )
 
 
-def conclude(audit: Audit, fail_on: str) -> Exit:
+def conclude(audit: Audit, fail_on: str, *, logging_hint: bool = True) -> Exit:
     """The exit code. Says so when there was nothing to audit."""
     if fail_on != "never" and audit.has_findings(Severity(fail_on)):
         return Exit.FINDINGS
@@ -41,5 +41,6 @@ def conclude(audit: Audit, fail_on: str) -> Exit:
     else:
         cause = "no convolution was executed" if any(source.records for source in audit.inputs) else "the log is empty"
     complain(f"{listed((source.path for source in audit.inputs), most=3)}: nothing to audit: {cause}")
-    print(HOW_TO_LOG, file=sys.stderr)
+    if logging_hint:
+        print(HOW_TO_LOG, file=sys.stderr)
     return Exit.NOTHING_TO_AUDIT

@@ -75,7 +75,11 @@ KERNEL_KEYS: dict[str, Callable[[Kernel], Any]] = {
 
 
 def render(audit: Audit) -> str:
-    return json.dumps(document(audit), indent=2) + "\n"
+    return dumps(document(audit))
+
+
+def dumps(whole: dict[str, Any]) -> str:
+    return json.dumps(whole, indent=2) + "\n"
 
 
 def document(audit: Audit) -> dict[str, Any]:

@@ -18,6 +18,9 @@ _COLOURS = {
     "likely": "cyan",
     "no": "red",
     "unknown": "yellow",
+    "faster": "green",
+    "slower": "red",
+    "wrong": "red",
 }
 
 

@@ -122,10 +122,14 @@ def _findings(audit: Audit, terminal: Terminal, folded: bool) -> Iterator[list[s
         ]
 
 
-def _finding(audit: Audit, finding: Finding, terminal: Terminal, folded: bool) -> Iterator[str]:
+def title(finding: Finding, terminal: Terminal) -> str:
     label = terminal.paint(f"{finding.severity}[{finding.rule}]", finding.severity, bold=True)
+    return f"{label}  {terminal.paint(finding.message, bold=True)}"
+
+
+def _finding(audit: Audit, finding: Finding, terminal: Terminal, folded: bool) -> Iterator[str]:
     cost = "" if finding.share is None else f" ({percent(finding.share)} of {_basis(audit, finding)})"
-    yield f"{label}  {terminal.paint(finding.message, bold=True)}{cost}"
+    yield title(finding, terminal) + cost
     operations = [op for op in audit.operations_of(finding) if op.x and op.x.dims]
     listed = operations[:_LISTED] if folded and len(operations) > _LISTED + 1 else operations
     mixed = len({op.tensor_cores for op in operations}) > 1
@@ -155,13 +159,19 @@ def _basis(audit: Audit, finding: Finding) -> str:
 def _rows(audit: Audit, operations: list[Operation], terminal: Terminal, *, with_verdict: bool) -> list[str]:
     rows = [
         (
-            *(place(audit, op.input, op.first_line) if op.first_line else "", op.name or ""),
+            *(place(audit, op.input, op.first_line) if op.first_line else "", layer(op)),
             *(kind_name(op.kind), shapes(op.problem), counted(op.calls, "call"), *timing(op)),
             str(op.tensor_cores) if with_verdict else "",
         )
         for op in operations
     ]
     return ["  " + line for line in terminal.columns(rows, right={4, 5, 6}, painted={7})]
+
+
+def layer(op: Operation) -> str:
+    """Its name; shortened where many modules pose the same problem."""
+    first, *more = (op.name or "").split(", ")
+    return f"{first} +{len(more)}" if len(more) > 2 else op.name or ""
 
 
 def timing(op: Operation) -> tuple[str, str]:

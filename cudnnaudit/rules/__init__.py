@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from cudnnaudit.errors import UsageError
 from cudnnaudit.model.audit import Finding, Run
+from cudnnaudit.model.names import Severity
 from cudnnaudit.rules.bypassed_cudnn import bypassed_cudnn
 from cudnnaudit.rules.channel_alignment import channel_alignment
 from cudnnaudit.rules.conv3d_unsupported import conv3d_unsupported
@@ -44,6 +45,20 @@ RULES = {
     )
 }
 
+_CAUSES = {
+    rule.name
+    for rule in (
+        default_math,
+        non_tensor_algo,
+        non_tensor_engine,
+        non_tensor_kernel,
+        conv3d_unsupported,
+        fp32_convolution,
+        bypassed_cudnn,
+    )
+}
+
+
 Names = str | Iterable[str] | None
 
 
@@ -66,6 +81,9 @@ def choose(select: Names = None, ignore: Names = None) -> list[Rule]:
 def apply(rules: Iterable[Rule], run: Run) -> tuple[Finding, ...]:
     """The findings, the most severe first and among those the costliest."""
     findings = [finding for rule in rules for finding in rule.findings(run)]
+    # One cause gives one finding: `slow-convolution` names none, so it yields to a rule that does.
+    explained = {op for f in findings if f.rule in _CAUSES and f.severity is not Severity.NOTE for op in f.operations}
+    findings = [f for f in findings if f.rule != slow_convolution.name or f.operations[0] not in explained]
     return tuple(sorted(findings, key=lambda f: (-f.severity.rank, -(1.0 if f.share is None else f.share))))
 
 

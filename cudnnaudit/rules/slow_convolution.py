@@ -17,7 +17,8 @@ def slow_convolution(run: Run) -> Iterator[Cause]:
     """By measured time, one convolution off Tensor Cores takes over a tenth of the GPU's time.
 
     Depthwise convolutions and those with few input channels are not expected on Tensor Cores, and the other rules
-    leave them alone. This one reports any shape, because it is where the time goes.
+    leave them alone. This one reports any shape, because it is where the time goes; unless a warning or error
+    already names the cause.
 
     Let autotuning try other plans. Failing that, change the layer: pad its input channels to 8, or replace a very
     large filter with separable ones or an FFT.

@@ -1,0 +1,83 @@
+from __future__ import annotations
+
+import os
+import sys
+
+import click
+
+from cudnnaudit import api
+from cudnnaudit.cli import console, options
+from cudnnaudit.errors import UsageError
+from cudnnaudit.live.cases import NotReplayableError
+from cudnnaudit.live.replaying import TIMEOUT_SECONDS, reproduce
+from cudnnaudit.live.scripts import script
+from cudnnaudit.report import Report
+from cudnnaudit.reports import json, reproduction
+from cudnnaudit.reports.terminal import printable
+
+
+@click.command("reproduce")
+@options.inputs
+@options.gpu
+@click.option(
+    "--script", "folder", metavar="DIR", help="Replay nothing; write a standalone PyTorch script for each finding."
+)
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Take only each finding's N costliest convolutions.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=TIMEOUT_SECONDS,
+    metavar="SECONDS",
+    show_default=True,
+    help="Give up a convolution that takes longer.",
+)
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@options.output
+@options.fail_on
+@options.select
+@options.ignore
+@options.verbose
+def command(
+    inputs: tuple[str, ...],
+    gpu: str | None,
+    folder: str | None,
+    limit: int | None,
+    timeout: float,
+    form: str,
+    output: str | None,
+    fail_on: str,
+    select: tuple[str, ...],
+    ignore: tuple[str, ...],
+    verbose: bool,
+) -> None:
+    """Replay each finding on this machine's GPU, and measure its fixes."""
+    with console.progress_bar() as progress:
+        report = api.check(*inputs, gpu=gpu, select=select, ignore=ignore, progress=progress)
+    if folder is not None:
+        _write_scripts(report, folder, limit)
+        sys.exit(options.conclude(report, "never"))
+    with console.progress_bar(counts_bytes=False) as progress:
+        result = reproduce(report, limit=limit, timeout=timeout, progress=progress)
+    text = (
+        json.dumps(result.to_dict())
+        if form == "json"
+        else reproduction.render(result, console.terminal(output), folded=not verbose)
+    )
+    console.emit(text, output, (source.path for source in report.inputs))
+    sys.exit(options.conclude(report, fail_on))
+
+
+def _write_scripts(report: Report, folder: str, limit: int | None) -> None:
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"{folder}: cannot make the folder: {(error.strerror or str(error)).lower()}") from None
+    for number, finding in enumerate(report.findings, 1):
+        path = os.path.join(folder, f"finding_{number}_{finding.rule.replace('-', '_')}.py")
+        try:
+            console.emit(script(report, finding, limit), path, (source.path for source in report.inputs))
+            console.emit(f"{printable(path)}\n")
+        except NotReplayableError as error:
+            console.complain(f"no script for finding {number}, {finding.rule}: {error}")
+    if not report.findings:
+        console.complain("no findings, so no scripts")

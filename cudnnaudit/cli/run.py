@@ -1,0 +1,82 @@
+from __future__ import annotations
+
+import io
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+import click
+
+from cudnnaudit import api, rules
+from cudnnaudit.cli import console, options
+from cudnnaudit.errors import InputError
+from cudnnaudit.evidence import gpus
+from cudnnaudit.live import nvml
+from cudnnaudit.live.log_folder import MAX_LOG_BYTES, LogFolder
+from cudnnaudit.live.program import run_program
+from cudnnaudit.readers.source import Location
+from cudnnaudit.reports import json, text
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False})
+@click.argument("program", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.option("--stop-after", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Stop the program then.")
+@click.option("--keep", metavar="DIR", help="Write the logs here, and leave them.")
+@click.option(
+    "--max-size",
+    type=click.FloatRange(0, min_open=True),
+    default=MAX_LOG_BYTES >> 20,
+    metavar="MIB",
+    show_default=True,
+    help="The cap on all logs together. The program runs on past it, unlogged.",
+)
+@options.gpu
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@options.output
+@options.fail_on
+@options.select
+@options.ignore
+@options.verbose
+def command(
+    program: tuple[str, ...],
+    stop_after: float | None,
+    keep: str | None,
+    max_size: float,
+    gpu: str | None,
+    form: str,
+    output: str | None,
+    fail_on: str,
+    select: tuple[str, ...],
+    ignore: tuple[str, ...],
+    verbose: bool,
+) -> None:
+    """Run any program with cuDNN's logging on, then audit it.
+
+    A failing program's exit status is kept; otherwise the exit codes are those of `check`.
+    """
+    rules.choose(select, ignore)  # A typo must not cost a whole run.
+    device = gpus.parse_gpu(gpu) if gpu else gpus.identify(nvml.visible_device())
+    with ExitStack() as stack:
+        folder = LogFolder(
+            keep or stack.enter_context(tempfile.TemporaryDirectory(prefix="cudnnaudit-")), int(max_size * 2**20)
+        )
+        ending = run_program(program, folder, stop_after)
+        logs = folder.logs()
+        inputs: Sequence[Location] = logs or [io.BytesIO()]
+        try:
+            with console.progress_bar() as progress:
+                report = api.check(*inputs, gpu=device, select=select, ignore=ignore, progress=progress)
+        except InputError as error:
+            console.complain(" ".join((f"error: {error}.", *ending.notes)))
+            sys.exit(ending.status or console.Exit.UNUSABLE)
+    report = replace(report, inputs=report.inputs if logs else (), notes=(*ending.notes, *report.notes))
+    result = (
+        json.render(report) if form == "json" else text.render(report, console.terminal(output), folded=not verbose)
+    )
+    console.emit(result, output, logs)
+    if not logs:
+        console.complain("nothing to audit: the program wrote no cuDNN log, so it never called cuDNN")
+    status = options.conclude(report, fail_on, logging_hint=False) if logs else console.Exit.NOTHING_TO_AUDIT
+    sys.exit(ending.status or status)

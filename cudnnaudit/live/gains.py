@@ -1,0 +1,47 @@
+"""Sums measurements over a finding's calls, and recommends only what wins beyond noise."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from cudnnaudit.model.names import Verdict
+from cudnnaudit.model.reproduction import Fixes, Gain, Replay, Timing
+
+_LEAST_CHANGE = 0.05
+_LARGEST_ERROR = 0.05
+"""Over ten times what rounding to BF16 costs."""
+
+
+def gain(fixes: Fixes, replays: Sequence[Replay]) -> Gain:
+    """Every replay must have a timing without fixes."""
+    tried = [replay.measurements[fixes] for replay in replays]
+    counted = [new if new.timing else replay.measurements[()] for replay, new in zip(replays, tried, strict=True)]
+    calls = [replay.operation.calls for replay in replays]
+    before = _total([replay.measurements[()].timing for replay in replays], calls)
+    after = _total([each.timing for each in counted], calls)
+    errors = [each.error for each in counted if each.error is not None]
+    if not any(each.timing for each in tried):
+        effect = "failed"
+    elif not all(error < _LARGEST_ERROR for error in errors):
+        effect = "wrong"
+    else:
+        effect = "faster" if _beats(after, before) else "slower" if _beats(before, after) else "same"
+    on_tensor_cores = sum(each.tensor_cores in (Verdict.YES, Verdict.LIKELY) for each in counted)
+    failures = tuple(each.failure for each in tried if each.failure)
+    return Gain(fixes, before, after, max(errors, default=None), on_tensor_cores, failures, effect)
+
+
+def recommend(gains: Sequence[Gain]) -> Gain | None:
+    """Of the winners that no other beats, the one with the fewest changes, then the most exact."""
+    winners = [each for each in gains if each.effect == "faster"]
+    best = [each for each in winners if not any(_beats(other.after, each.after) for other in winners)]
+    return min(best, key=lambda each: (len(each.fixes), each.error or 0, each.after.median), default=None)
+
+
+def _beats(one: Timing, other: Timing) -> bool:
+    return one.high < other.low and one.median < (1 - _LEAST_CHANGE) * other.median
+
+
+def _total(timings: Sequence[Timing | None], calls: Sequence[int]) -> Timing:
+    weighted = [(t.low * n, t.median * n, t.high * n) for t, n in zip(timings, calls, strict=True) if t]
+    return Timing(*map(sum, zip(*weighted, strict=True)))

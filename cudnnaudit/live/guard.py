@@ -1,0 +1,103 @@
+"""What the `tensor_cores` marker and fixture do to one test."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from cudnnaudit import testing
+from cudnnaudit.errors import UsageError
+from cudnnaudit.live.watch import Watch, watch
+from cudnnaudit.report import Report
+
+if TYPE_CHECKING:
+    from types import TracebackType
+
+_OPTIONS = ("ignore", "min_share", "model")
+
+
+class Guard:
+    """Watches the test's body. A `with tensor_cores(...):` block is judged apart, under its own options.
+
+    Without the marker, a test that has such blocks is judged by them alone.
+    """
+
+    def __init__(self, marker: Mapping[str, Any] | None) -> None:
+        self.reports: list[Report] = []
+        """Of every part of the test that counts."""
+        self._is_marked = marker is not None
+        self._options = _merged({}, marker or {})
+        self._next: dict[str, Any] | None = None
+        self._blocks: list[dict[str, Any]] = []
+        self._has_blocks = False
+        self._outside: list[Report] = []
+        self._watch: Watch | None = None
+
+    @property
+    def report(self) -> Report:
+        """Of the latest block."""
+        if not self.reports:
+            raise UsageError("the report is ready only after a `with tensor_cores():` block")
+        return self.reports[-1]
+
+    def __call__(self, **options: Any) -> Guard:
+        """Sets the options of the next block; or of the whole test, if no block follows."""
+        self._next = _merged(self._next or self._options, options)
+        return self
+
+    def __enter__(self) -> Guard:
+        if self._blocks:
+            raise UsageError("tensor_cores blocks cannot be nested")
+        self._has_blocks = True
+        self._end_outside()
+        self._blocks.append(self._next or self._options)
+        self._next = None
+        self.start(self._blocks[0])
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        __tracebackhide__ = True
+        options, report = self._blocks.pop(), self._stop()
+        assert report
+        self.reports.append(report)
+        if self._is_marked:
+            self.start()
+        if error is None:
+            testing.assert_tensor_op_math(report, ignore=options.get("ignore"), min_share=options.get("min_share"))
+
+    def start(self, options: Mapping[str, Any] | None = None) -> None:
+        self._watch = watch((options or self._options).get("model")).__enter__()
+
+    def finish(self) -> str:
+        """Ends the watch. Returns why the test must fail, if it must."""
+        self._end_outside()
+        self.reports += self._outside
+        if self._has_blocks and not self._is_marked:
+            return ""
+        options = self._next or self._options
+        findings = (testing.findings_text(report, options.get("ignore")) for report in self._outside)
+        return (testing.shortfall(self.reports, options.get("min_share")) + "".join(findings)).rstrip()
+
+    def _end_outside(self) -> None:
+        report = self._stop()
+        if report and (self._is_marked or not self._has_blocks):
+            self._outside.append(report)
+
+    def _stop(self) -> Report | None:
+        running, self._watch = self._watch, None
+        if running is None:
+            return None
+        running.__exit__(None, None, None)
+        return running.report
+
+
+def _merged(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Ignored rules add up; other options replace."""
+    if unknown := sorted(options.keys() - _OPTIONS):
+        raise UsageError(f"tensor_cores takes {', '.join(_OPTIONS)}; not {', '.join(unknown)}")
+    given = (defaults.get("ignore") or (), options.get("ignore") or ())
+    ignore = [name for names in given for name in ([names] if isinstance(names, str) else names)]
+    testing.validate(ignore=ignore, min_share=options.get("min_share"))
+    return {**defaults, **options, "ignore": ignore}

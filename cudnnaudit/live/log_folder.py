@@ -1,0 +1,85 @@
+"""The logs of a running program: one for each process, and together no larger than a cap."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from cudnnaudit.errors import UsageError
+
+MAX_LOG_BYTES = 2 << 30
+_LONGEST_RECORD = 1 << 20
+_RECORD_END = re.compile(rb"! Process=[^\n]*\n")
+
+
+class LogFolder:
+    def __init__(self, path: str, cap: int) -> None:
+        self.path = os.path.abspath(path)
+        if "%" in self.path:
+            raise UsageError(f"{self.path}: cuDNN would take the % in this folder's path for a date pattern")
+        try:
+            os.makedirs(self.path, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"{path}: cannot make the folder: {(error.strerror or str(error)).lower()}") from None
+        if not os.access(self.path, os.W_OK):
+            raise UsageError(f"{path}: the folder is not writable")
+        self.cap = min(cap, shutil.disk_usage(self.path).free // 2)
+        # cuDNN truncates an existing file, and process ids repeat from run to run.
+        is_used = any(name.startswith("cudnn.") for name in os.listdir(self.path))
+        self._prefix = f"cudnn-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}." if is_used else "cudnn."
+        self._kept: dict[str, int] | None = None
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """For every cuDNN version: 9 reads the level, 7 and 8 the three switches."""
+        switches = dict.fromkeys(("CUDNN_LOGINFO_DBG", "CUDNN_LOGWARN_DBG", "CUDNN_LOGERR_DBG"), "1")
+        destination = os.path.join(self.path, f"{self._prefix}%i.log")
+        return {**switches, "CUDNN_LOGLEVEL_DBG": "3", "CUDNN_LOGDEST_DBG": destination}
+
+    @property
+    def is_full(self) -> bool:
+        return self._kept is not None
+
+    def logs(self) -> list[str]:
+        return sorted(path for path, status in self._files() if status.st_size)
+
+    def enforce_cap(self) -> bool:
+        """Drops what was written past the cap. False where that frees no space, so that the program must stop.
+
+        cuDNN goes on writing at its old offset, and the gap before that takes no room on the disk.
+        """
+        files = dict(self._files())
+        if self._kept is None:
+            total = sum(status.st_size for status in files.values())
+            if total <= self.cap:
+                return True
+            self._kept = {path: _whole(path, status.st_size * self.cap // total) for path, status in files.items()}
+        elif sum(_allocated(status) for status in files.values()) > 2 * self.cap + MAX_LOG_BYTES:
+            return False
+        try:
+            for path, status in files.items():
+                if status.st_size > (size := self._kept.get(path, 0)):
+                    os.truncate(path, size)
+        except OSError:
+            return False
+        return True
+
+    def _files(self) -> Iterator[tuple[str, os.stat_result]]:
+        with suppress(FileNotFoundError), os.scandir(self.path) as entries:
+            yield from ((entry.path, entry.stat()) for entry in entries if entry.name.startswith(self._prefix))
+
+
+def _whole(path: str, size: int) -> int:
+    """The end of the last record within `size` bytes."""
+    start = max(size - _LONGEST_RECORD, 0)
+    with open(path, "rb") as file:
+        file.seek(start)
+        return start + max((match.end() for match in _RECORD_END.finditer(file.read(size - start))), default=0)
+
+
+def _allocated(status: os.stat_result) -> int:
+    return status.st_blocks * 512 if hasattr(status, "st_blocks") else status.st_size

@@ -1,0 +1,116 @@
+"""The `tensor_cores` marker and fixture. pytest loads this in every run, so it imports the rest only on use."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from functools import cache
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import pytest
+
+if TYPE_CHECKING:
+    from cudnnaudit.live.guard import Guard
+
+_NAME = "tensor_cores"
+_guards: WeakKeyDictionary[object, Guard] = WeakKeyDictionary()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("cudnnaudit").addoption(
+        "--tensor-cores-require-gpu",
+        action="store_true",
+        help="fail tensor_cores tests without a GPU, instead of skipping them",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", f"{_NAME}(ignore=(), min_share=None): fail if convolutions leave tensor-op math")
+
+
+@pytest.fixture(name=_NAME)
+def _tensor_cores(request: pytest.FixtureRequest) -> Guard:
+    """Fails the test if its convolutions leave tensor-op math; or only those of a `with tensor_cores(...):` block."""
+    if request.node not in _guards:  # Asked for by name, from the test's body.
+        _prepare(request.node)
+        _start(request.node)
+    return _guards[request.node]
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker(_NAME) or _NAME in getattr(item, "fixturenames", ()):
+        _prepare(item)
+
+
+# The old style of wrapper, because the new one would break every run under an old pluggy.
+@pytest.hookimpl(hookwrapper=True, trylast=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
+    if item in _guards:
+        _start(item)
+    outcome = yield
+    if (guard := _guards.pop(item, None)) is None or _why_no_gpu():
+        return
+    from cudnnaudit.testing import tensor_core_share
+
+    objection = guard.finish()
+    item.user_properties.append((f"{_NAME}_share", tensor_core_share(guard.reports)))
+    if objection and outcome.excinfo is None:
+        failure = pytest.fail.Exception(objection, pytrace=False)
+        if not hasattr(outcome, "force_exception"):
+            raise failure
+        outcome.force_exception(failure)
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """Reads the tests' reports, since under xdist only they come back."""
+    reports = [
+        each for group in terminalreporter.stats.values() for each in group if getattr(each, "when", "") == "call"
+    ]
+    shares = {
+        each: share
+        for each in reports
+        for name, share in getattr(each, "user_properties", ())
+        if name == f"{_NAME}_share"
+    }
+    if not shares:
+        return
+    from cudnnaudit.model.wording import percent
+
+    terminalreporter.section("Tensor Cores, by the convolutions' FLOPs")
+    for report, share in sorted(shares.items(), key=lambda item: item[0].nodeid):
+        terminalreporter.line(
+            f"{'none seen' if share is None else percent(share):>9}  {report.outcome:7} {report.nodeid}"
+        )
+
+
+def _prepare(item: pytest.Item) -> None:
+    from cudnnaudit.errors import UsageError
+    from cudnnaudit.live.guard import Guard
+
+    markers = list(item.iter_markers(_NAME))
+    try:
+        if any(marker.args for marker in markers):
+            raise UsageError(f"{_NAME} takes keywords only")
+        _guards[item] = Guard({k: v for marker in markers[::-1] for k, v in marker.kwargs.items()} if markers else None)
+    except UsageError as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
+    if (cause := _why_no_gpu()) and not item.config.getoption("tensor_cores_require_gpu"):
+        pytest.skip(cause)
+
+
+def _start(item: pytest.Item) -> None:
+    if cause := _why_no_gpu():
+        pytest.fail(f"--tensor-cores-require-gpu: {cause}", pytrace=False)
+    _guards[item].start()
+
+
+@cache
+def _why_no_gpu() -> str | None:
+    from cudnnaudit.errors import MissingError
+    from cudnnaudit.live.requirements import require_tensor_cores
+
+    try:
+        require_tensor_cores()
+    except MissingError as error:
+        return str(error)
+    return None

@@ -1,0 +1,90 @@
+"""Assertions for test suites. They need no GPU and no pytest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from cudnnaudit import api, rules
+from cudnnaudit.errors import UsageError
+from cudnnaudit.model.audit import Audit, Finding
+from cudnnaudit.model.names import Severity, Verdict
+from cudnnaudit.model.wording import percent
+from cudnnaudit.report import Report
+from cudnnaudit.reports import text
+
+if TYPE_CHECKING:
+    from cudnnaudit.readers.cudnn_log.log import Log
+    from cudnnaudit.readers.source import Location
+
+# Their convolutions are not expected on Tensor Cores, and whether they fire depends on timings.
+_OF_TIME = ("slow-convolution", "repeated-autotuning", "time-elsewhere")
+
+
+def assert_tensor_op_math(
+    log_or_report: Location | Log | Report,
+    *,
+    ignore: rules.Names = None,
+    min_share: float | None = None,
+    gpu: str | None = None,
+) -> Report:
+    """Fails if convolutions left tensor-op math, or if there were none. Returns the report.
+
+    `ignore` names rules to let pass. `min_share` also asks that `yes` and `likely` have that part of the FLOPs.
+    """
+    __tracebackhide__ = True
+    validate(ignore=ignore, min_share=min_share)
+    given: Any = getattr(log_or_report, "report", log_or_report)
+    report = given if isinstance(given, Report) else api.check(given, gpu=gpu)
+    if objection := shortfall([report], min_share) + findings_text(report, ignore):
+        raise AssertionError(objection.rstrip())
+    return report
+
+
+def validate(*, ignore: rules.Names = None, min_share: float | None = None) -> None:
+    rules.choose(None, ignore)
+    if min_share is not None and not (isinstance(min_share, (int, float)) and 0 <= min_share <= 1):
+        raise UsageError(f"min_share is a fraction from 0 to 1, not {min_share!r}")
+
+
+def tensor_core_share(reports: Sequence[Audit]) -> float | None:
+    """By FLOPs, which repeat from run to run; by time where there are no shapes. None if nothing was observed."""
+    work = [(op.problem.flops * op.calls, op.on_tensor_cores) for report in reports for op in report.convolutions]
+    if total := sum(flops for flops, _ in work):
+        return sum(flops for flops, is_on in work if is_on) / total
+    shares = [report.shares for report in reports if any(report.shares.values())]
+    return sum(each[Verdict.YES] + each[Verdict.LIKELY] for each in shares) / len(shares) if shares else None
+
+
+def shortfall(reports: Sequence[Audit], min_share: float | None) -> str:
+    share = tensor_core_share(reports)
+    if share is None:
+        notes = "".join(f"{note}\n" for report in reports for note in report.notes)
+        return f"no convolution was observed, so nothing shows tensor-op math\n{notes}"
+    if share < (min_share or 0) - 1e-9:
+        return (
+            f"{percent(share)} of the convolutions' work is on Tensor Cores; min_share is {percent(min_share or 0)}\n"
+        )
+    return ""
+
+
+def findings_text(report: Audit, ignore: rules.Names) -> str:
+    """Empty unless a finding says that convolutions left tensor-op math."""
+    kept = {rule.name for rule in rules.choose(None, ignore)}
+    failing = tuple(finding for finding in report.findings if finding.rule in kept and _leaves(report, finding))
+    return (
+        f"convolutions ran without tensor-op math\n\n{text.render(replace(report, findings=failing))}"
+        if failing
+        else ""
+    )
+
+
+def _leaves(report: Audit, finding: Finding) -> bool:
+    if finding.rule == "no-tensor-cores":
+        return True
+    if finding.severity is Severity.NOTE or finding.rule in _OF_TIME:
+        return False
+    if finding.operations:
+        return any(op.tensor_cores is Verdict.NO for op in report.operations_of(finding))
+    return any(kernel.name in finding.kernels and kernel.purpose.is_convolution for kernel in report.kernels)

@@ -1,0 +1,108 @@
+import json
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import psutil
+import pynvml
+import pytest
+
+from cudnnaudit.live import nvml
+from tests.writer import DEFAULT, graph, legacy
+
+# Logs as cuDNN does: only when told to, and to a file that it opens once.
+PROGRAM = """
+import os, sys, time
+assert (os.environ["CUDNN_LOGLEVEL_DBG"], os.environ["CUDNN_LOGINFO_DBG"]) == ("3", "1")
+log = open(os.environ["CUDNN_LOGDEST_DBG"].replace("%i", str(os.getpid())), "w", buffering=1)
+log.write(sys.argv[1])
+print("training", flush=True)
+"""
+
+
+def start(ending, *options, text=None):
+    program = [sys.executable, "-c", PROGRAM + ending, graph() if text is None else text]
+    command = [sys.executable, "-m", "cudnnaudit", "run", *map(str, options), "--", *program]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True)
+
+
+def run(*arguments, **options):
+    process = start(*arguments, **options)
+    output, errors = process.communicate(timeout=60)
+    return process.returncode, output + errors
+
+
+@pytest.mark.parametrize(
+    ("ending", "text", "status", "words"),
+    [
+        ("", graph(), 0, "No findings"),
+        ("", legacy(math=DEFAULT), 1, "error[default-math]"),
+        ("", "", 3, "never called cuDNN"),
+        ("sys.exit(7)", legacy(math=DEFAULT), 7, "failed with exit status 7"),
+        ("sys.exit(7)", "", 7, "failed with exit status 7"),
+        ("os.kill(os.getpid(), 9)", graph(), 137, "signal 9"),
+    ],
+    ids=range(6),
+)
+def test_the_status_is_a_failing_programs_and_else_the_audits(ending, text, status, words):
+    code, output = run(ending, text=text)
+    assert code == status and output.startswith("training\n") and words in output
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_reaches_the_program_and_the_report_follows(number):
+    process = start("time.sleep(60)")
+    assert process.stdout.readline() == "training\n"
+    process.send_signal(number)
+    assert "1 convolution call" in process.communicate(timeout=30)[0] and process.returncode == 128 + number
+
+
+def test_stop_after_ends_the_programs_children_too():
+    ending = "if os.fork() == 0: print(os.getpid(), flush=True)\ntime.sleep(60)"
+    code, output = run(ending, "--stop-after", 2)
+    child = int(output.splitlines()[1])
+    assert code == 0 and "stopped after 2 s" in output
+    assert not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE
+
+
+def test_keep_leaves_the_logs_and_audits_only_this_runs(saved, tmp_path):
+    old = saved(legacy(math=DEFAULT), "logs/cudnn.1.log")
+    code, _ = run("", "--keep", old.parent, "--format", "json", "--output", tmp_path / "report.json")
+    (source,) = json.loads((tmp_path / "report.json").read_text())["inputs"]
+    assert (code, old.read_text()) == (0, legacy(math=DEFAULT))
+    assert sorted(map(str, old.parent.iterdir())) == sorted([source["path"], str(old)])
+
+
+def test_past_the_cap_the_program_runs_on_and_the_log_stays_whole(tmp_path):
+    ending = "for _ in range(30): log.write(sys.argv[1] * 200); time.sleep(0.01)\nprint('finished')"
+    code, output = run(ending, "--keep", tmp_path, "--max-size", 1)
+    (log,) = tmp_path.iterdir()
+    assert code == 0 and "finished" in output and "cap of 1 MiB" in output and "damaged" not in output
+    assert 0.9 * 2**20 < log.stat().st_size <= 2**20
+
+
+def test_bad_usage_is_refused_before_the_program_starts(cli, tmp_path):
+    assert "cannot be started" in cli("run", "--", tmp_path / "absent").stderr
+    assert cli("run", "--ignore", "default-maths", "--", "touch", tmp_path / "ran").exit_code == 2
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("visible", "order", "name"), [("", "", None), ("GPU-1", "", "V100"), ("0", "", None), ("0", "PCI_BUS_ID", "T4")]
+)
+def test_the_gpu_is_taken_from_nvml_only_where_it_is_certain(monkeypatch, visible, order, name):
+    driver = SimpleNamespace(
+        NVMLError=pynvml.NVMLError,
+        nvmlInit=lambda: None,
+        nvmlShutdown=lambda: None,
+        nvmlDeviceGetCount=lambda: 2,
+        nvmlDeviceGetHandleByIndex=int,
+        nvmlDeviceGetUUID="GPU-{}abc".format,
+        nvmlDeviceGetName=["T4", "V100"].__getitem__,
+        nvmlDeviceGetCudaComputeCapability=[(7, 5), (7, 0)].__getitem__,
+    )
+    monkeypatch.setattr(nvml, "pynvml", driver)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.setenv("CUDA_DEVICE_ORDER", order)
+    assert getattr(nvml.visible_device(), "name", None) == name
