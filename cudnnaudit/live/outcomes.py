@@ -9,7 +9,7 @@ from cudnnaudit.live.cases import has_strides
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Api, Purpose, Verdict
 from cudnnaudit.model.reproduction import Machine, Outcome, Replay
-from cudnnaudit.model.wording import counted, listed, plan_name
+from cudnnaudit.model.wording import counted, listed
 
 YES, NO, CANNOT = Outcome.REPRODUCED, Outcome.NOT_REPRODUCED, Outcome.NOT_REPLAYABLE
 
@@ -51,12 +51,12 @@ def with_pytorchs_choice(
     if rule == "bypassed-cudnn":
         was_switched_off = all(each.plan.api is Api.FRAMEWORK for each in run.convolutions)
         return (YES, "it does so with cuDNN switched off") if was_switched_off and outcome is NO else (outcome, reason)
-    if exact[0] is not YES or outcome is not NO:
+    if op.tensor_cores is not Verdict.NO or chosen.tensor_cores is not Verdict.YES or outcome is CANNOT:
         return exact
-    choice = f"PyTorch's legacy path chooses {plan_name(chosen.plan).partition(', engine')[0]}, and {reason}"
-    if op.framework == "PyTorch":
-        return NO, f"{choice}; only with the logged plan forced does it behave as logged"
-    return YES, f"{exact[1]} under the logged plan; {choice}"
+    choice = "left to choose, PyTorch's legacy path uses Tensor Cores here"
+    if op.framework == "PyTorch" and op.tensor_math_asked and exact[0] is YES:
+        return NO, f"{choice}: cuDNN does not decline. It runs without them only if the logged plan is forced"
+    return (YES, f"under the logged plan {exact[1]}; {choice}") if exact[0] is YES else exact
 
 
 def is_same_problem(op: Operation, seen: Operation) -> bool:
@@ -74,12 +74,8 @@ def overall(replays: Sequence[Replay], flagged: int) -> tuple[Outcome, str]:
     reason = max(reasons, key=reasons.count)
     if flagged == 1:
         return outcome, reason
-    among = (
-        counted(len(replays), "convolution")
-        if len(replays) == flagged
-        else f"the {len(replays)} costliest of {flagged}"
-    )
-    return outcome, f"{len(reasons)} of {among}: {reason}"
+    chosen = "" if len(replays) == flagged else f" (the costliest of {flagged})"
+    return outcome, f"{len(reasons)} of {counted(len(replays), 'replay')}{chosen}: {reason}"
 
 
 def differences(replays: Sequence[Replay], machine: Machine) -> Iterator[str]:

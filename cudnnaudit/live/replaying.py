@@ -52,7 +52,7 @@ def reproduce(
         bench = _Bench(report, machine, children, monitor, progress)
         findings = tuple(bench.finding(finding, limit) for finding in report.findings)
     is_timed = any(finding.gains for finding in findings)
-    return Reproduction(report, machine, findings, (*monitor.warnings(), _UNSEEN) if is_timed else ())
+    return Reproduction(report, machine, findings, *((tuple(monitor.warnings()), (_UNSEEN,)) if is_timed else ()))
 
 
 class _Bench:
@@ -89,7 +89,9 @@ class _Bench:
         differences = tuple(outcomes.differences(ordered, self._machine))
         result = ReplayedFinding(finding, *outcomes.overall(ordered, len(flagged)), differences, ordered)
         found = tuple(gains.gain(each, result.timed) for each in combinations if result.timed)
-        return replace(result, gains=found, recommended=gains.recommend(found))
+        return replace(
+            result, gains=found, recommended=gains.recommend(found) if result.outcome is Outcome.REPRODUCED else None
+        )
 
     def _replay(self, rule: str, op: Operation, case: Case, combinations: Sequence[Fixes]) -> Replay:
         try:

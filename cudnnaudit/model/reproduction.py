@@ -126,4 +126,6 @@ class Reproductions:
     machine: Machine
     findings: tuple[ReplayedFinding, ...]
     """In the audit's order."""
+    warnings: tuple[str, ...] = ()
+    """Why the timings may be unreliable."""
     notes: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from math import isfinite
 from typing import Any
 
@@ -18,7 +18,7 @@ from cudnnaudit.model.reproduction import (
     ReplayedFinding,
     Reproductions,
 )
-from cudnnaudit.model.wording import counted, duration, kind_name, shapes
+from cudnnaudit.model.wording import counted, duration, kind_name, plan_name, shapes
 from cudnnaudit.reports import json
 from cudnnaudit.reports.terminal import Terminal
 from cudnnaudit.reports.text import layer, title
@@ -31,7 +31,10 @@ HEADINGS = ("", "median", "quartiles", "speed", "", "error", "on Tensor Cores", 
 def render(result: Reproductions, terminal: Terminal = _PLAIN, *, folded: bool = True) -> str:
     counts = Counter(each.outcome for each in result.findings)
     sections = [
-        [terminal.paint(f"Replayed on {describe(result.machine)}", bold=True)],
+        [
+            terminal.paint(f"Replayed on {describe(result.machine)}", bold=True),
+            *(terminal.paragraph("warning: ", text) for text in result.warnings),
+        ],
         *(list(_finding(each, terminal, folded)) for each in result.findings),
         [terminal.paragraph("", note) for note in result.notes],
         [(", ".join(f"{counts[each]} {each}" for each in Outcome if counts[each]) or "No findings to replay") + "."],
@@ -58,6 +61,8 @@ def advice(each: ReplayedFinding) -> str:
         calls = counted(sum(replay.operation.calls for replay in each.timed), "call")
         saving = f"{duration(best.saving_us)} of {duration(best.before.median)}"
         return f"{label(best.fixes)}: {best.speedup:.2f} times as fast, saving {saving} over the run's {calls}"
+    if each.outcome is not Outcome.REPRODUCED:
+        return "none: the finding does not show here, so these times say little of the machine that ran it"
     return "none: no fix wins beyond noise here"
 
 
@@ -82,7 +87,7 @@ def _finding(each: ReplayedFinding, terminal: Terminal, folded: bool) -> Iterato
     if each.differences:
         yield terminal.paragraph("  here  ", "; ".join(each.differences))
     shown = each.replays[:_LISTED] if folded else each.replays
-    yield from ("    " + line for line in terminal.columns([_replay(replay, each) for replay in shown], right={3}))
+    yield from ("    " + line for line in terminal.columns([_replay(replay, each) for replay in shown], right={4}))
     if len(shown) < len(each.replays):
         yield f"    … and {len(each.replays) - len(shown):,} more (--verbose lists all)"
     if each.gains:
@@ -96,7 +101,15 @@ def _replay(replay: Replay, each: ReplayedFinding) -> tuple[str, ...]:
     after = replay.measurements.get(each.recommended.fixes) if each.recommended else None
     times = " → ".join(duration(m.timing.median) for m in (before, after) if m and m.timing)
     remarks = ("" if replay.reason in each.reason else replay.reason, before.failure and f"not timed: {before.failure}")
-    return layer(op), kind_name(op.kind), shapes(op.problem), times, replay.outcome, "; ".join(filter(None, remarks))
+    return (
+        layer(op),
+        kind_name(op.kind),
+        shapes(op.problem),
+        plan_name(replace(op.plan, engine=None)),
+        times,
+        replay.outcome,
+        "; ".join(filter(None, remarks)),
+    )
 
 
 def document(result: Reproductions) -> dict[str, Any]:
@@ -116,7 +129,11 @@ def document(result: Reproductions) -> dict[str, Any]:
         "cudnn_version": machine.cudnn and str(machine.cudnn),
         "torch_version": machine.torch,
     }
-    return {**whole, "machine": {"gpu": machine.gpu.name, **versions}, "notes": [*whole["notes"], *result.notes]}
+    return {
+        **whole,
+        "machine": {"gpu": machine.gpu.name, **versions, "warnings": list(result.warnings)},
+        "notes": [*whole["notes"], *result.notes],
+    }
 
 
 def _replay_entry(replay: Replay) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def test_3d_convolutions_that_cudnn_7_declined_on_a_t4():
     log = "".join(set_math(DEFAULT, TENSOR_OP, DEFAULT) + legacy(w=(k, 512, 1, 1, 1), **declined) for k in (64, 112))
     log += legacy(x=(1, 128, 4, 14, 14), w=(256, 128, 3, 3, 3), nhwc=False)
     for finding in reproduced(check(log, gpu="t4")).findings:
-        assert finding.outcome == "not reproduced" and "on Tensor Cores" in finding.reason
+        assert finding.outcome == "not reproduced" and "Tensor Cores" in finding.reason
         assert any("not 7.6.5" in difference for difference in finding.differences)
 
 

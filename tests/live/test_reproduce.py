@@ -45,7 +45,8 @@ def test_a_crash_a_hang_and_a_lack_of_memory_cost_only_themselves(worker):
 def test_a_declined_request_is_reproduced_only_if_it_is_declined_again(worker):
     report = check(set_math(DEFAULT, TENSOR_OP, DEFAULT) + legacy(math=DEFAULT), gpu="t4")
     (finding,) = cudnnaudit.reproduce(report).findings
-    assert finding.outcome == "not reproduced" and "only with the logged plan forced" in finding.reason
+    assert finding.outcome == "not reproduced" and "only if the logged plan is forced" in finding.reason
+    assert finding.gains and finding.recommended is None
 
 
 def test_a_replay_of_another_problem_proves_nothing(worker):
