@@ -16,7 +16,7 @@ HOG = "import torch; a = torch.ones(4096, 4096, device='cuda'); print(flush=True
 def trace(path: Path, step: Callable[[], object], steps: int, *, marks_steps: bool = False) -> None:
     for _ in range(3):
         step()
-    schedule = torch.profiler.schedule(wait=0, warmup=1, active=steps) if marks_steps else None
+    schedule = torch.profiler.schedule(wait=0, warmup=1, active=steps, repeat=1) if marks_steps else None
     with torch.profiler.profile(record_shapes=True, schedule=schedule) as profile:
         for _ in range(steps + marks_steps):
             step()

@@ -29,7 +29,7 @@ from cudnnaudit.reports.terminal import printable
     default=TIMEOUT_SECONDS,
     metavar="SECONDS",
     show_default=True,
-    help="Give up a convolution that takes longer.",
+    help="Give up a replay or a fix that takes longer.",
 )
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @options.output

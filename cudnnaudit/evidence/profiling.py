@@ -63,14 +63,11 @@ def apply_profiles(readings: Sequence[Reading]) -> Profiled:
 
 def _in_pytorch(operations: Sequence[Operation], profile: Profile) -> list[Operation]:
     """A log's operations, with what the trace of their run says of the framework."""
-    off_in = profile.processes if operators.tf32_switch(profile.operators) is False else frozenset()
+    switch = operators.tf32_switch(profile.operators)
     return [
-        replace(
-            op,
-            framework="PyTorch",
-            tf32_allowed=False if off_in and {process for _, process in op.processes} <= off_in else op.tf32_allowed,
-        )
+        replace(op, framework="PyTorch", tf32_allowed=switch if is_traced else op.tf32_allowed)
         for op in operations
+        for is_traced in [{process for _, process in op.processes} <= profile.processes]
     ]
 
 

@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from cudnnaudit.errors import MissingError
 
@@ -27,6 +27,16 @@ _DROPPED = ("CUDNN_LOG", "TORCH_CUDNN_V8_API_", "NVIDIA_TF32_OVERRIDE", "CUDA_LA
 
 class ReplayError(RuntimeError):
     """One request failed. Its text says how."""
+
+    def __init__(self, cause: str, stage: object = None) -> None:
+        super().__init__(cause)
+        self.stage = stage
+
+
+class Stage(NamedTuple):
+    """What the worker sends when it turns to another part of a request. Each part has the whole timeout."""
+
+    part: object
 
 
 class Child:
@@ -70,13 +80,16 @@ class Child:
         self._answer(_START_SECONDS)
 
     def _answer(self, seconds: float, meanwhile: Callable[[], None] | None = None) -> Any:
-        deadline = time.monotonic() + seconds
+        deadline, stage = time.monotonic() + seconds, None
         while time.monotonic() < deadline:
             try:
                 answer = self._answers.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 if meanwhile:
                     meanwhile()
+                continue
+            if isinstance(answer, Stage):
+                deadline, stage = time.monotonic() + seconds, answer.part
                 continue
             if answer is _ENDED:
                 answer = RuntimeError(self._last_words())
@@ -85,9 +98,9 @@ class Child:
             # After any error but these two the CUDA context may be beyond use.
             if not any(words in str(answer) for words in ("NOT_SUPPORTED", "does not fit")):
                 self.close()
-            raise answer if isinstance(answer, MissingError) else ReplayError(str(answer))
+            raise answer if isinstance(answer, MissingError) else ReplayError(str(answer), stage)
         self.close()
-        raise ReplayError(f"it did not finish in {seconds:g} s")
+        raise ReplayError(f"it did not finish in {seconds:g} s", stage)
 
     def _last_words(self) -> str:
         assert self._process

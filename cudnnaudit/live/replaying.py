@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from typing import Any
 
 from cudnnaudit.errors import MissingError, UsageError
 from cudnnaudit.live import cases, fixes, gains, outcomes
@@ -12,6 +13,7 @@ from cudnnaudit.live.cases import NotReplayableError
 from cudnnaudit.live.child import Child, ReplayError
 from cudnnaudit.live.nvml import Monitor
 from cudnnaudit.live.standalone.case import Case
+from cudnnaudit.live.worker import EXACT_RESULT
 from cudnnaudit.model.audit import Audit, Finding, Operation
 from cudnnaudit.model.reproduction import Fix, Fixes, Machine, Measurement, Outcome, Replay, ReplayedFinding
 from cudnnaudit.report import Reproduction
@@ -32,7 +34,7 @@ def reproduce(
 ) -> Reproduction:
     """Replays the report's findings on this machine's GPU, in child processes.
 
-    `limit` takes only each finding's costliest convolutions; one that needs over `timeout` seconds is given up.
+    `limit` takes only each finding's costliest convolutions; a replay or fix past `timeout` seconds is given up.
     Raises `MissingError` without PyTorch, a driver or a GPU.
     """
     if not isinstance(report := getattr(report, "report", report), Audit):
@@ -66,7 +68,7 @@ class _Bench:
     ) -> None:
         self._audit, self._machine, self._children, self._monitor = audit, machine, children, monitor
         self._progress = progress or (lambda *_: None)
-        self._answers: dict[tuple[str, object], object] = {}
+        self._answers: dict[tuple[Any, ...], object] = {}
 
     def finding(self, finding: Finding, limit: int | None) -> ReplayedFinding:
         try:
@@ -110,31 +112,42 @@ class _Bench:
         return replace(replay, outcome=outcome, reason=reason)
 
     def _observe(self, case: Case) -> Operation:
-        seen = self._ask(self._children[case.legacy_api], "observe", case)
-        assert isinstance(seen, Operation)
+        seen: Operation = self._ask(self._children[case.legacy_api], "observe", case)
         return seen
 
     def _measure(self, case: Case, combinations: Sequence[Fixes]) -> dict[Fixes, Measurement]:
         variants = {each: fixes.applied(case, each) for each in combinations}
-        distinct = tuple(dict.fromkeys(variants.values()))
-        try:
-            results = self._ask(self._children[0], "measure", distinct)
-        except ReplayError as error:
-            results = [Measurement(failure=str(error))] * len(distinct)
-        assert isinstance(results, list)
-        return {each: results[distinct.index(variant)] for each, variant in variants.items()}
-
-    def _ask(self, child: Child, name: str, argument: object) -> object:
-        """Several findings can name one convolution. What failed is not tried again either."""
-        if (name, argument) not in self._answers:
+        results: dict[Case, Measurement] = {}
+        with_errors = True
+        while rest := tuple(variant for variant in dict.fromkeys(variants.values()) if variant not in results):
             try:
-                self._answers[name, argument] = child.ask(name, argument, meanwhile=self._sample)
+                results.update(zip(rest, self._ask(self._children[0], "measure", rest, with_errors), strict=True))
             except ReplayError as error:
-                self._answers[name, argument] = error
+                if error.stage == EXACT_RESULT:
+                    with_errors = False
+                else:
+                    results.update(dict.fromkeys(_spoilt(error.stage, rest), Measurement(failure=str(error))))
+        return {each: results[variant] for each, variant in variants.items()}
+
+    def _ask(self, child: Child, *request: Any) -> Any:
+        """Several findings can name one convolution. What failed is not tried again either."""
+        if request not in self._answers:
+            try:
+                self._answers[request] = child.ask(*request, meanwhile=self._sample)
+            except ReplayError as error:
+                self._answers[request] = error
             self._sample()
-        if isinstance(answer := self._answers[name, argument], ReplayError):
+        if isinstance(answer := self._answers[request], ReplayError):
             raise answer
         return answer
 
     def _sample(self) -> None:
         self._monitor.sample(ours=sum(child.is_running for child in self._children))
+
+
+def _spoilt(culprit: object, variants: Sequence[Case]) -> Sequence[Case]:
+    """A fix that crashes or hangs costs only itself. Where autotuning does, it would in every combination."""
+    if not isinstance(culprit, Case) or culprit == variants[0]:
+        return variants
+    is_tuning = culprit.autotune and not variants[0].autotune
+    return [variant for variant in variants if variant == culprit or (is_tuning and variant.autotune)]

@@ -6,16 +6,19 @@ import os
 import pickle
 import statistics
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import IO, Any
 
 from cudnnaudit.errors import MissingError
+from cudnnaudit.live.child import Stage
 from cudnnaudit.live.requirements import current_gpu, require_gpu
 from cudnnaudit.live.standalone.case import Case
 from cudnnaudit.model.audit import Operation
 from cudnnaudit.model.records import Version
 from cudnnaudit.model.reproduction import Machine, Measurement, Timing
+
+EXACT_RESULT = "exact result"
 
 
 def main() -> None:
@@ -35,10 +38,11 @@ def serve(requests: IO[bytes], answers: IO[bytes], functions: dict[str, Callable
         while True:
             name, arguments = pickle.load(requests)
             try:
-                answer = functions[name](*arguments)
+                result = functions[name](*arguments)
+                for answer in result if isinstance(result, Iterator) else [result]:
+                    _send(answers, answer)
             except Exception as error:  # Whatever it is, it costs this request only.
-                answer = RuntimeError(cause(error))
-            _send(answers, answer)
+                _send(answers, RuntimeError(cause(error)))
 
 
 def cause(error: Exception) -> str:
@@ -62,7 +66,7 @@ def observe(case: Case) -> Operation:
     return _watched(_warm_call(case, random_values(case)))
 
 
-def measure(cases: Sequence[Case]) -> list[Measurement]:
+def measure(cases: Sequence[Case], with_errors: bool) -> Iterator[Stage | list[Measurement]]:
     """The first case is the convolution as it ran; the others are its fixes."""
     import torch
 
@@ -71,21 +75,26 @@ def measure(cases: Sequence[Case]) -> list[Measurement]:
 
     torch.cuda.empty_cache()
     values, exact = random_values(cases[0]), None
-    with suppress(RuntimeError):  # The times are worth having without it.
+    if with_errors:
+        yield Stage(EXACT_RESULT)
         exact = measuring.exact_result(cases[0], values)
+        torch.cuda.synchronize()
     calls, results = {}, {}
     for case in cases:
+        yield Stage(case)
         try:
             call = _warm_call(case, values)
             error = None if exact is None else measuring.relative_error(cases[0], call(), exact)
             results[case], calls[case] = Measurement(None, error, _watched(call).tensor_cores), call
         except RuntimeError as failure:
             results[case] = Measurement(failure=cause(failure))
+            torch.cuda.synchronize()  # It raises if this case has spoilt the GPU for the others.
+    yield Stage(None)
     for case, samples in zip(calls, measuring.interleaved(list(calls.values())), strict=True):
         results[case] = Measurement(
             Timing(*statistics.quantiles(samples)), results[case].error, results[case].tensor_cores
         )
-    return [results[case] for case in cases]
+    yield [results[case] for case in cases]
 
 
 def _warm_call(case: Case, values: list[Any]) -> Callable[[], Any]:

@@ -6,12 +6,13 @@ import sys
 import time
 
 from cudnnaudit.evidence.gpus import parse_gpu
+from cudnnaudit.live.child import Stage
 from cudnnaudit.model.records import Version
 from cudnnaudit.model.reproduction import Machine, Measurement, Timing
 from tests import writer
 
 CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
-CRASHES, HANGS, TOO_LARGE, HEALED = 13, 14, 15, 16
+CRASHES, HANGS, TOO_LARGE, TUNING_CRASHES, HEALED = range(12, 17)
 """Batch sizes that make the worker misbehave, and one that runs on Tensor Cores whatever the log said."""
 
 
@@ -60,7 +61,7 @@ def observe(case):
     return writer.check(writer.graph(case.x, case.w, tensor_core=is_on, **problem)).operations[0]
 
 
-def measure(cases):
+def measure(cases, with_errors):
     """Tensor-op math and FP16 halve the time, channels_last loses a tenth, and autotuning changes nothing."""
 
     def measured(case):
@@ -68,7 +69,11 @@ def measure(cases):
         time = (50 if is_fast else 100) * (1.1 if case.channels_last else 1)
         return Measurement(Timing(time - 1, time, time + 1), 1e-4)
 
-    return [measured(case) for case in cases]
+    for case in cases:
+        yield Stage(case)
+        if case.autotune and case.x[0] == TUNING_CRASHES:
+            os.abort()
+    yield [measured(case) for case in cases]
 
 
 def serve():

@@ -10,7 +10,7 @@ import cudnnaudit
 from cudnnaudit.evidence.gpus import parse_gpu
 from cudnnaudit.live import cases, fixes, gains, nvml
 from cudnnaudit.model.reproduction import Measurement, Replay, Timing
-from tests.live.fakes import CRASHES, HANGS, HEALED, TOO_LARGE
+from tests.live.fakes import CRASHES, HANGS, HEALED, TOO_LARGE, TUNING_CRASHES
 from tests.writer import DEFAULT, FMA, SAMPLES, TENSOR_OP, check, graph, legacy, set_math, traceback
 
 PLAIN_FP32 = {"dtype": "FLOAT", "tensor_core": False, "nhwc": False}
@@ -40,6 +40,12 @@ def test_a_crash_a_hang_and_a_lack_of_memory_cost_only_themselves(worker):
     for replay, words in zip(finding.replays, ("on Tensor Cores", "memory", "5 s", "crashed", "too"), strict=True):
         assert words in replay.reason
     assert finding.reason.startswith("1 of 5") and finding.recommended is None
+
+
+def test_a_fix_that_crashes_costs_only_itself(worker):
+    (finding,) = cudnnaudit.reproduce(check(legacy(x=(TUNING_CRASHES, 64, 9, 9), math=DEFAULT))).findings
+    assert [gain.effect for gain in finding.gains] == ["same", "faster", "failed", "failed"]
+    assert "crashed" in finding.gains[2].failures[0] and finding.recommended.fixes == ("tensor-op math",)
 
 
 def test_a_declined_request_is_reproduced_only_if_it_is_declined_again(worker):
