@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator
 from functools import cache
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import pytest
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _NAME = "tensor_cores"
 _guards: WeakKeyDictionary[object, Guard] = WeakKeyDictionary()
+_in_body: WeakSet[object] = WeakSet()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -31,9 +32,10 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture(name=_NAME)
 def _tensor_cores(request: pytest.FixtureRequest) -> Guard:
     """Fails the test if its convolutions leave tensor-op math; or only those of a `with tensor_cores(...):` block."""
-    if request.node not in _guards:  # Asked for by name, from the test's body.
+    if request.node not in _guards:  # Asked for by name, from another fixture or the test's body.
         _prepare(request.node)
-        _start(request.node)
+        if request.node in _in_body:
+            _start(request.node)
     return _guards[request.node]
 
 
@@ -47,7 +49,9 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
     if item in _guards:
         _start(item)
+    _in_body.add(item)
     outcome = yield
+    _in_body.discard(item)
     if (guard := _guards.pop(item, None)) is None or _why_no_gpu():
         return
     from cudnnaudit.testing import tensor_core_share
@@ -63,24 +67,20 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     """Reads the tests' reports, since under xdist only they come back."""
-    reports = [
-        each for group in terminalreporter.stats.values() for each in group if getattr(each, "when", "") == "call"
+    rows = [
+        (report.nodeid, outcome, share)
+        for outcome in ("passed", "failed", "xfailed", "xpassed")
+        for report in terminalreporter.stats.get(outcome, ())
+        for name, share in getattr(report, "user_properties", ())
+        if name == f"{_NAME}_share" and report.when == "call"
     ]
-    shares = {
-        each: share
-        for each in reports
-        for name, share in getattr(each, "user_properties", ())
-        if name == f"{_NAME}_share"
-    }
-    if not shares:
+    if not rows:
         return
     from cudnnaudit.model.wording import percent
 
     terminalreporter.section("Tensor Cores, by the convolutions' FLOPs")
-    for report, share in sorted(shares.items(), key=lambda item: item[0].nodeid):
-        terminalreporter.line(
-            f"{'none seen' if share is None else percent(share):>9}  {report.outcome:7} {report.nodeid}"
-        )
+    for test, outcome, share in sorted(rows, key=lambda row: row[0]):
+        terminalreporter.line(f"{'none seen' if share is None else percent(share):>9}  {outcome:7} {test}")
 
 
 def _prepare(item: pytest.Item) -> None:
@@ -101,7 +101,7 @@ def _prepare(item: pytest.Item) -> None:
 def _start(item: pytest.Item) -> None:
     if cause := _why_no_gpu():
         pytest.fail(f"--tensor-cores-require-gpu: {cause}", pytrace=False)
-    _guards[item].start()
+    _guards[item].begin()
 
 
 @cache

@@ -29,7 +29,7 @@ def assert_tensor_op_math(
     min_share: float | None = None,
     gpu: str | None = None,
 ) -> Report:
-    """Fails if convolutions left tensor-op math, or if there were none. Returns the report.
+    """Fails if convolutions left tensor-op math, or if none shows whether it did. Returns the report.
 
     `ignore` names rules to let pass. `min_share` also asks that `yes` and `likely` have that part of the FLOPs.
     """
@@ -59,13 +59,12 @@ def tensor_core_share(reports: Sequence[Audit]) -> float | None:
 
 def shortfall(reports: Sequence[Audit], min_share: float | None) -> str:
     share = tensor_core_share(reports)
-    if share is None:
+    if not share and not any(report.shares[Verdict.NO] for report in reports):
+        cause = "no convolution was observed" if share is None else "every convolution's verdict is unknown"
         notes = "".join(f"{note}\n" for report in reports for note in report.notes)
-        return f"no convolution was observed, so nothing shows tensor-op math\n{notes}"
-    if share < (min_share or 0) - 1e-9:
-        return (
-            f"{percent(share)} of the convolutions' work is on Tensor Cores; min_share is {percent(min_share or 0)}\n"
-        )
+        return f"{cause}, so nothing shows tensor-op math\n{notes}"
+    if min_share and share is not None and share < min_share - 1e-9:
+        return f"{percent(share)} of the convolutions' work is on Tensor Cores; min_share is {percent(min_share)}\n"
     return ""
 
 

@@ -14,9 +14,13 @@ CUDNN = fakes.install(pytest.MonkeyPatch().setattr)
 @pytest.fixture
 def log():
     return CUDNN.log
+@pytest.fixture(autouse=True)
+def no_watch_is_left_running():
+    yield
+    assert not CUDNN.state[0]
 """
 TESTS = """
-import pytest
+import pytest, torch
 from tests.writer import graph
 GOOD, BAD = graph(), graph(w=(32, 64, 3, 3), tensor_core=False)
 marked = pytest.mark.tensor_cores
@@ -56,6 +60,34 @@ def test_passes_with_both(log, tensor_cores):
 def test_fails_with_both_after_the_block(log, tensor_cores):
     with tensor_cores(): log(GOOD)
     log(BAD)
+@pytest.fixture
+def around(tensor_cores):
+    with tensor_cores(ignore="non-tensor-engine", min_share=0.6): yield
+def test_passes_in_a_fixtures_block(log, around): log(GOOD + BAD)
+def test_fails_in_a_fixtures_block(log, around): log(BAD)
+@pytest.fixture
+def before_and_after(log, request):
+    log(BAD)
+    with request.getfixturevalue("tensor_cores") as guard: log(GOOD)
+    yield
+    with guard: log(GOOD)
+@marked
+def test_passes_between_a_fixtures_blocks(before_and_after): pass
+@pytest.fixture
+def by_name(log, request):
+    request.getfixturevalue("tensor_cores")
+    log(BAD)
+def test_passes_whatever_its_setup_ran(log, by_name): log(GOOD)
+def test_fails_and_names_the_module(log, tensor_cores):
+    model = torch.nn.ModuleDict({"stem": torch.nn.Conv2d(64, 32, 3, padding=1)})
+    tensor_cores(model=model)
+    model.stem(torch.ones(8, 64, 28, 28))
+    log(graph(w=(32, 64, 3, 3), dtype="FLOAT", tensor_core=False, nhwc=False))
+@marked
+@pytest.mark.xfail(strict=True)
+def test_known(log): log(BAD)
+@marked
+def test_left_out(): pytest.skip()
 """
 needs_no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 
@@ -71,13 +103,16 @@ def test_marker_and_fixture(pytester, run, options):
     pytester.makeconftest(CONFTEST)
     pytester.makepyfile(TESTS)
     result = run("--strict-markers", "-rA", *options)
-    result.assert_outcomes(passed=TESTS.count("test_passes"), failed=TESTS.count("test_fails"))
+    result.assert_outcomes(passed=TESTS.count("test_passes"), failed=TESTS.count("test_fails"), xfailed=1, skipped=1)
+    result.stdout.no_fnmatch_line("none seen*test_left_out")
     result.stdout.no_fnmatch_line("FAILED*test_passes*")
     for line in (
         "error[[]non-tensor-engine*",
         "*its own error*",
         "*min_share is 70%",
         "*67%  failed*test_fails_marked",
+        "*0%  xfailed*test_known",
+        "*stem*forward*",
     ):
         result.stdout.fnmatch_lines([line])
 
@@ -124,8 +159,9 @@ def test_an_unrelated_run_imports_nothing_heavy(pytester, run):
         (graph(dtype="FLOAT", tensor_core=False), {}, "fp32-convolution"),
         (legacy(), {"gpu": "GTX 1080"}, "no-tensor-cores"),
         (record("cudnnCreate"), {}, "no convolution was observed"),
+        (legacy(dtype="FLOAT", math=DEFAULT, version=8907), {}, "verdict is unknown"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_asserting_on_a_saved_log(text, options, words):
     for given in (stream(text), parse(text), cudnnaudit.check(stream(text), gpu=options.get("gpu"))):

@@ -11,13 +11,15 @@ import click
 
 from cudnnaudit import api, rules
 from cudnnaudit.cli import console, options
-from cudnnaudit.errors import InputError
+from cudnnaudit.errors import InputError, UsageError
 from cudnnaudit.evidence import gpus
 from cudnnaudit.live import nvml
 from cudnnaudit.live.log_folder import MAX_LOG_BYTES, LogFolder
 from cudnnaudit.live.program import run_program
 from cudnnaudit.readers.source import Location
 from cudnnaudit.reports import json, text
+
+_NOT_KEPT = "The logs were deleted; --keep DIR leaves them, for `cudnnaudit reproduce DIR`."
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -60,7 +62,7 @@ def command(
     device = gpus.parse_gpu(gpu) if gpu else gpus.identify(nvml.visible_device())
     with ExitStack() as stack:
         folder = LogFolder(
-            keep or stack.enter_context(tempfile.TemporaryDirectory(prefix="cudnnaudit-")), int(max_size * 2**20)
+            keep or stack.enter_context(tempfile.TemporaryDirectory(prefix="cudnnaudit-")), max_size * 2**20
         )
         ending = run_program(program, folder, stop_after)
         logs = folder.logs()
@@ -71,12 +73,19 @@ def command(
         except InputError as error:
             console.complain(" ".join((f"error: {error}.", *ending.notes)))
             sys.exit(ending.status or console.Exit.UNUSABLE)
-    report = replace(report, inputs=report.inputs if logs else (), notes=(*ending.notes, *report.notes))
+    notes = (*ending.notes, *report.notes, *([_NOT_KEPT] if report.findings and not keep else []))
+    report = replace(report, inputs=report.inputs if logs else (), notes=notes)
     result = (
         json.render(report) if form == "json" else text.render(report, console.terminal(output), folded=not verbose)
     )
-    console.emit(result, output, logs)
-    if not logs:
-        console.complain("nothing to audit: the program wrote no cuDNN log, so it never called cuDNN")
+    try:
+        # The program's last line may be unfinished, as a progress bar's is.
+        console.emit(f"\n{result}" if output in (None, "-") else result, output, logs)
+    except UsageError as error:  # The run may have taken hours.
+        console.emit(f"\n{result}")
+        console.complain(f"error: {error}")
+        sys.exit(ending.status or console.Exit.UNUSABLE)
+    if not logs and not folder.is_full:
+        console.complain("nothing to audit: the program never called cuDNN, or changed its logging variables")
     status = options.conclude(report, fail_on, logging_hint=False) if logs else console.Exit.NOTHING_TO_AUDIT
     sys.exit(ending.status or status)

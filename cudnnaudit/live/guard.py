@@ -28,7 +28,8 @@ class Guard:
         self._is_marked = marker is not None
         self._options = _merged({}, marker or {})
         self._next: dict[str, Any] | None = None
-        self._blocks: list[dict[str, Any]] = []
+        self._block: dict[str, Any] | None = None
+        self._is_in_body = False
         self._has_blocks = False
         self._outside: list[Report] = []
         self._watch: Watch | None = None
@@ -43,46 +44,61 @@ class Guard:
     def __call__(self, **options: Any) -> Guard:
         """Sets the options of the next block; or of the whole test, if no block follows."""
         self._next = _merged(self._next or self._options, options)
+        if "model" in options and self._watch and not self._block:
+            self._end_outside()
+            self._start()
         return self
 
     def __enter__(self) -> Guard:
-        if self._blocks:
+        if self._block:
             raise UsageError("tensor_cores blocks cannot be nested")
         self._has_blocks = True
         self._end_outside()
-        self._blocks.append(self._next or self._options)
-        self._next = None
-        self.start(self._blocks[0])
+        self._block, self._next = self._next or self._options, None
+        self._start()
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         __tracebackhide__ = True
-        options, report = self._blocks.pop(), self._stop()
-        assert report
-        self.reports.append(report)
-        if self._is_marked:
-            self.start()
-        if error is None:
-            testing.assert_tensor_op_math(report, ignore=options.get("ignore"), min_share=options.get("min_share"))
+        objection = self._end_block()
+        if self._is_marked and self._is_in_body:
+            self._start()
+        if objection and error is None:
+            raise AssertionError(objection.rstrip())
 
-    def start(self, options: Mapping[str, Any] | None = None) -> None:
-        self._watch = watch((options or self._options).get("model")).__enter__()
+    def begin(self) -> None:
+        """The test's body starts. Another fixture may have opened a block around it."""
+        self._is_in_body = True
+        if not self._block:
+            self._start()
 
     def finish(self) -> str:
         """Ends the watch. Returns why the test must fail, if it must."""
+        self._is_in_body = False
+        objection = self._end_block()
         self._end_outside()
-        self.reports += self._outside
         if self._has_blocks and not self._is_marked:
-            return ""
+            return objection.rstrip()
+        self.reports += self._outside
         options = self._next or self._options
         findings = (testing.findings_text(report, options.get("ignore")) for report in self._outside)
-        return (testing.shortfall(self.reports, options.get("min_share")) + "".join(findings)).rstrip()
+        return (objection or testing.shortfall(self.reports, options.get("min_share")) + "".join(findings)).rstrip()
+
+    def _start(self) -> None:
+        self._watch = watch((self._block or self._next or self._options).get("model")).__enter__()
+
+    def _end_block(self) -> str:
+        options, self._block = self._block, None
+        if not options or not (report := self._stop()):
+            return ""
+        self.reports.append(report)
+        findings = testing.findings_text(report, options.get("ignore"))
+        return testing.shortfall([report], options.get("min_share")) + findings
 
     def _end_outside(self) -> None:
-        report = self._stop()
-        if report and (self._is_marked or not self._has_blocks):
+        if report := self._stop():
             self._outside.append(report)
 
     def _stop(self) -> Report | None:

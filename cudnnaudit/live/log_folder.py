@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import time
 from collections.abc import Iterator
 from contextlib import suppress
+
+import psutil
 
 from cudnnaudit.errors import UsageError
 
@@ -17,7 +18,7 @@ _RECORD_END = re.compile(rb"! Process=[^\n]*\n")
 
 
 class LogFolder:
-    def __init__(self, path: str, cap: int) -> None:
+    def __init__(self, path: str, cap: float) -> None:
         self.path = os.path.abspath(path)
         if "%" in self.path:
             raise UsageError(f"{self.path}: cuDNN would take the % in this folder's path for a date pattern")
@@ -27,10 +28,9 @@ class LogFolder:
             raise UsageError(f"{path}: cannot make the folder: {(error.strerror or str(error)).lower()}") from None
         if not os.access(self.path, os.W_OK):
             raise UsageError(f"{path}: the folder is not writable")
-        self.cap = min(cap, shutil.disk_usage(self.path).free // 2)
-        # cuDNN truncates an existing file, and process ids repeat from run to run.
-        is_used = any(name.startswith("cudnn.") for name in os.listdir(self.path))
-        self._prefix = f"cudnn-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}." if is_used else "cudnn."
+        self.cap = int(min(shutil.disk_usage(self.path).free // 2, cap))
+        # cuDNN truncates an existing file, and other runs may use the folder, even now and with the same process ids.
+        self._prefix = f"cudnn.{os.urandom(4).hex()}."
         self._kept: dict[str, int] | None = None
 
     @property
@@ -46,6 +46,14 @@ class LogFolder:
 
     def logs(self) -> list[str]:
         return sorted(path for path, status in self._files() if status.st_size)
+
+    def writers(self) -> Iterator[psutil.Process]:
+        """The processes that still have their log open, whoever their parent is by now."""
+        for path, _ in self._files():
+            with suppress(ValueError, psutil.Error):
+                process = psutil.Process(int(path.split(".")[-2]))
+                if os.path.realpath(path) in (file.path for file in process.open_files()):
+                    yield process
 
     def enforce_cap(self) -> bool:
         """Drops what was written past the cap. False where that frees no space, so that the program must stop.

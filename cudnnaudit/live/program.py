@@ -15,11 +15,13 @@ import psutil
 
 from cudnnaudit.errors import UsageError
 from cudnnaudit.live.log_folder import LogFolder
+from cudnnaudit.model.wording import listed
 
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 5.0
 _RELAY_SECONDS = 1.0
-_RELAYED = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_TYPED = [each for each in signal.Signals if each.name in ("SIGINT", "SIGQUIT")]
+_RELAYED = [*_TYPED, *(each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +51,9 @@ def run_program(command: Sequence[str], folder: LogFolder, stop_after: float | N
         folder.enforce_cap()
     notes = [f"The program was stopped {stopped}."] if stopped else list(_failure(program.returncode))
     if folder.is_full:
-        notes.append(f"The logs reached their cap of {folder.cap / 2**20:,.0f} MiB; later calls are not audited.")
+        notes.append(f"The logs reached their cap of {folder.cap / 2**20:,g} MiB; later calls are not audited.")
+    if left := listed(str(process.pid) for process in folder.writers()):
+        notes.append(f"The program left process {left} running; what that logs from now on is not audited or capped.")
     status = program.returncode if program.returncode >= 0 else 128 - program.returncode
     return Ending(0 if stopped else status, tuple(notes))
 
@@ -70,7 +74,7 @@ def _caught() -> Iterator[list[int]]:
 
 def _relay(number: int, program: subprocess.Popen[bytes]) -> None:
     # A terminal sends Ctrl-C to the program too, and a second one could cut its clean-up short.
-    if number == signal.SIGINT and (_is_in_foreground() or _has_ended(program, _RELAY_SECONDS)):
+    if number in _TYPED and (_is_in_foreground() or _has_ended(program, _RELAY_SECONDS)):
         return
     program.send_signal(number)
 
@@ -87,9 +91,10 @@ def _stop(program: subprocess.Popen[bytes], folder: LogFolder) -> None:
     """Asks the program and all that it started to end; then makes them."""
     family: set[psutil.Process] = set()
     for action in (psutil.Process.terminate, psutil.Process.kill):
-        with suppress(psutil.Error):
-            parent = psutil.Process(program.pid)
-            family |= {parent, *parent.children(recursive=True)}
+        for pid in (program.pid, *(writer.pid for writer in folder.writers())):
+            with suppress(psutil.Error):
+                parent = psutil.Process(pid)
+                family |= {parent, *parent.children(recursive=True)}
         for process in family:
             with suppress(psutil.Error):
                 action(process)

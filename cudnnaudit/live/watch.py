@@ -25,6 +25,8 @@ def watch(model: torch.nn.Module | None = None, *, select: rules.Names = None, i
 
     Raises `MissingError` on entry without PyTorch, a driver or a GPU.
     """
+    if model is not None and not hasattr(model, "named_modules"):
+        raise UsageError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
     return Watch(model, [rule.name for rule in rules.choose(select, ignore)])
 
 

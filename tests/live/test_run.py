@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pynvml
 import pytest
 
 from cudnnaudit.live import nvml
+from cudnnaudit.live.log_folder import LogFolder
 from tests.writer import DEFAULT, graph, legacy
 
 # Logs as cuDNN does: only when told to, and to a file that it opens once.
@@ -18,6 +20,14 @@ assert (os.environ["CUDNN_LOGLEVEL_DBG"], os.environ["CUDNN_LOGINFO_DBG"]) == ("
 log = open(os.environ["CUDNN_LOGDEST_DBG"].replace("%i", str(os.getpid())), "w", buffering=1)
 log.write(sys.argv[1])
 print("training", flush=True)
+"""
+# Its shell ends at once, so that it is no longer the program's descendant.
+ORPHAN = """
+import subprocess
+code = "import os, time; log = open(os.environ['CUDNN_LOGDEST_DBG'].replace('%i', str(os.getpid())), 'w'); "
+code += "print(os.getpid(), flush=True); time.sleep(60)"
+shell = subprocess.Popen(["sh", "-c", '"$0" -c "$1" 2>&1 &', sys.executable, code], stdout=-1, stderr=-3)
+print(int(shell.stdout.readline()), flush=True)
 """
 
 
@@ -50,20 +60,48 @@ def test_the_status_is_a_failing_programs_and_else_the_audits(ending, text, stat
     assert code == status and output.startswith("training\n") and words in output
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1])
 def test_a_signal_reaches_the_program_and_the_report_follows(number):
-    process = start("time.sleep(60)")
-    assert process.stdout.readline() == "training\n"
+    process = start(
+        "import resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); print(flush=True); time.sleep(60)"
+    )
+    assert process.stdout.readline() + process.stdout.readline() == "training\n\n"
     process.send_signal(number)
     assert "1 convolution call" in process.communicate(timeout=30)[0] and process.returncode == 128 + number
 
 
-def test_stop_after_ends_the_programs_children_too():
-    ending = "if os.fork() == 0: print(os.getpid(), flush=True)\ntime.sleep(60)"
-    code, output = run(ending, "--stop-after", 2)
+@pytest.mark.parametrize(
+    "ending", ["if os.fork() == 0: print(os.getpid(), flush=True)", ORPHAN], ids=["child", "orphan"]
+)
+def test_stop_after_ends_the_programs_children_too(ending):
+    code, output = run(f"{ending}\ntime.sleep(60)", "--stop-after", 2)
     child = int(output.splitlines()[1])
     assert code == 0 and "stopped after 2 s" in output
     assert not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_process_that_outlives_the_program_is_named():
+    _, output = run(ORPHAN)
+    os.kill(orphan := int(output.splitlines()[1]), signal.SIGKILL)
+    assert f"left process {orphan} running" in output
+
+
+def test_the_report_starts_on_its_own_line_and_says_that_the_logs_are_gone():
+    _, output = run("print('99%', end='')", "--max-size", "inf", text=legacy(math=DEFAULT))
+    assert "\n99%\n" in output and "--keep DIR" in output
+
+
+@pytest.mark.parametrize(("ending", "status"), [("", 2), ("sys.exit(7)", 7)])
+def test_a_report_that_cannot_be_written_is_printed(tmp_path, ending, status):
+    code, output = run(ending, "--output", tmp_path / "absent" / "report.txt")
+    assert code == status and "cannot write" in output and "1 convolution call" in output
+
+
+def test_runs_that_start_together_in_one_folder_keep_apart(tmp_path):
+    one, other = LogFolder(tmp_path, 1), LogFolder(tmp_path, 1)
+    with open(one.environment["CUDNN_LOGDEST_DBG"].replace("%i", "1"), "w") as log:
+        log.write(graph())
+    assert (one.logs(), other.logs()) == ([log.name], [])
 
 
 def test_keep_leaves_the_logs_and_audits_only_this_runs(saved, tmp_path):

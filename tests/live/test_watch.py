@@ -47,6 +47,11 @@ def test_findings_name_the_modules(cudnn):
     assert "0.0, 0.1" in str(audit)
 
 
+def test_a_model_must_be_a_module():
+    with pytest.raises(cudnnaudit.UsageError, match="not function"):
+        cudnnaudit.watch(lambda x: x)
+
+
 def test_ctrl_c_within_the_callback_is_raised_after_it(cudnn):
     received = []
 
