@@ -9,25 +9,30 @@ from cudnnaudit.errors import AuditError, InputError, MissingError, UsageError
 
 if TYPE_CHECKING:
     from cudnnaudit.api import check, parse
+    from cudnnaudit.compare.api import diff, scaling
     from cudnnaudit.evidence.classifier import classify_kernel
     from cudnnaudit.live.replaying import reproduce
     from cudnnaudit.live.watch import watch
     from cudnnaudit.readers.cudnn_log.log import Log
-    from cudnnaudit.report import Report, Reproduction
+    from cudnnaudit.report import Diff, Report, Reproduction, Scaling
 
 __version__ = "0.1.0"
 __all__ = [
     "AuditError",
+    "Diff",
     "InputError",
     "Log",
     "MissingError",
     "Report",
     "Reproduction",
+    "Scaling",
     "UsageError",
     "check",
     "classify_kernel",
+    "diff",
     "parse",
     "reproduce",
+    "scaling",
     "watch",
 ]
 
@@ -38,6 +43,10 @@ _HOMES = {
     "parse": "api",
     "Log": "readers.cudnn_log.log",
     "Report": "report",
+    "Diff": "report",
+    "Scaling": "report",
+    "diff": "compare.api",
+    "scaling": "compare.api",
     "Reproduction": "report",
     "reproduce": "live.replaying",
     "watch": "live.watch",

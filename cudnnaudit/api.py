@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, cast
 
@@ -9,6 +10,7 @@ from cudnnaudit import reading, rules
 from cudnnaudit.errors import InputError, UsageError
 from cudnnaudit.evidence.gpus import parse_gpu
 from cudnnaudit.evidence.run import assemble
+from cudnnaudit.model.audit import Reading
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.readers import detect
 from cudnnaudit.readers.source import Location, Progress, Source
@@ -46,13 +48,22 @@ def check(
     `gpu` stands in where an input names none. `select` and `ignore` take rule names. Raises `InputError` for an
     input that cannot be read, and `UsageError` for an unknown GPU or rule.
     """
+    given, chosen = resolve_gpu(gpu), rules.choose(select, ignore)
+    run = assemble(read_all(paths, given, progress), given)
+    return Report(**{field.name: getattr(run, field.name) for field in fields(run)}, findings=rules.apply(chosen, run))
+
+
+def resolve_gpu(gpu: str | Gpu | None) -> Gpu | None:
+    return gpu if gpu is None or isinstance(gpu, Gpu) else parse_gpu(str(gpu))
+
+
+def read_all(
+    paths: Sequence[Location | Log], given: Gpu | None, progress: Progress | None, *, every_operator: bool = False
+) -> list[Reading]:
     if not paths:
         raise UsageError("there is no input to check")
-    given = gpu if gpu is None or isinstance(gpu, Gpu) else parse_gpu(str(gpu))
-    chosen = rules.choose(select, ignore)
     sources = [source for path in paths for source in _sources(path, progress)]
-    run = assemble([reading.read(source, index, given) for index, source in enumerate(sources)], given)
-    return Report(**{field.name: getattr(run, field.name) for field in fields(run)}, findings=rules.apply(chosen, run))
+    return [reading.read(source, index, given, every_operator=every_operator) for index, source in enumerate(sources)]
 
 
 def _sources(path: Location | Log, progress: Progress | None) -> list[Source]:

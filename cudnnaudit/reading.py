@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -12,10 +12,12 @@ from cudnnaudit.evidence import gpus
 from cudnnaudit.evidence.run import choose_gpu
 from cudnnaudit.evidence.tally import Tally
 from cudnnaudit.model.audit import Input, Reading
+from cudnnaudit.model.engines import Engine
 from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.profiles import Profile
 from cudnnaudit.model.records import Damage
 from cudnnaudit.model.wording import counted
-from cudnnaudit.readers import detect
+from cudnnaudit.readers import detect, environment
 from cudnnaudit.readers.limits import LimitError
 from cudnnaudit.readers.source import Location, Source
 from cudnnaudit.readers.tables import TableFinder
@@ -36,15 +38,15 @@ def expand(location: Location) -> list[Location]:
     return [*sorted(files)]
 
 
-def read(source: Source, index: int, given: Gpu | None) -> Reading:
+def read(source: Source, index: int, given: Gpu | None, *, every_operator: bool = False) -> Reading:
     try:
-        reading = _read(source, index, given)
+        reading = _read(source, index, given, every_operator)
     except LimitError as error:
         raise InputError(source.name, str(error)) from None
-    return _with_profiles(reading, given) if reading.profiles else reading
+    return _with_profiles(reading, given) if reading.profiles or reading.engine else reading
 
 
-def _read(source: Source, index: int, given: Gpu | None) -> Reading:
+def _read(source: Source, index: int, given: Gpu | None, every_operator: bool) -> Reading:
     blocks = source.blocks()
     head = next(blocks, b"")
     if detect.is_sqlite(head):
@@ -55,40 +57,70 @@ def _read(source: Source, index: int, given: Gpu | None) -> Reading:
         from cudnnaudit.readers import torch_trace
 
         try:
-            return Reading(Input(source.name, ""), profiles=(torch_trace.read(chain([head], blocks)),))
+            return Reading(Input(source.name, ""), profiles=(torch_trace.read(chain([head], blocks), every_operator),))
         except torch_trace.ForeignTraceError as error:
             raise InputError(source.name, str(error)) from None
+    if detect.is_trtexec_export(head):
+        from cudnnaudit.readers.tensorrt import exports
+
+        engine, damage = exports.read(chain([head], blocks))
+        return _with_damage(Reading(Input(source.name, ""), engine=engine), damage)
     if cause := detect.why_binary(head, source.name):
         raise InputError(source.name, cause)
-    tables = TableFinder()
-    reading = _read_log(source, tables.watch(chain([head], blocks)), index, given)
-    profiles = tuple(tables.profiles())
-    if head.strip() and not (reading.input.records or reading.input.damaged or profiles):
-        raise InputError(source.name, detect.why_foreign(head))
-    return replace(reading, profiles=profiles)
+    return _read_text(source, head, chain([head], blocks), index, given)
+
+
+def _read_text(source: Source, head: bytes, blocks: Iterable[bytes], index: int, given: Gpu | None) -> Reading:
+    """One text can hold log records, profilers' tables, trtexec's output and a description of the machine."""
+    tables, console, facts = TableFinder(), None, environment.read(head)
+    if detect.has_trtexec_log(head):
+        from cudnnaudit.readers.tensorrt.console import ConsoleReader
+
+        console = ConsoleReader()
+        blocks = console.watch(blocks)
+    reading = replace(_read_log(source, tables.watch(blocks), index, given), profiles=tuple(tables.profiles()))
+    has_work = bool(reading.input.records or reading.input.damaged or reading.profiles)
+    if console:
+        engine = console.engine()
+        facts.update(console.environment())
+        reading = replace(reading, engine=engine if engine.names or engine.latency or not has_work else None)
+    if head.strip() and not (has_work or console):
+        if not facts:
+            raise InputError(source.name, detect.why_foreign(head))
+        return Reading(Input(source.name, "environment", environment=tuple(facts.items())))
+    return replace(reading, input=replace(reading.input, environment=tuple(facts.items())))
+
+
+def _with_damage(reading: Reading, damage: Sequence[Damage]) -> Reading:
+    if not damage:
+        return reading
+    summary, (line, reason) = reading.input, damage[0]
+    parts = counted(len(damage), "damaged part")
+    note = f"{summary.path}: {parts} of the profile left out, the first near line {line}: {reason}."
+    summary = replace(
+        summary, damaged=summary.damaged + len(damage), damage=(*summary.damage, *damage)[:_LISTED_DAMAGE]
+    )
+    return replace(reading, input=summary, notes=(*reading.notes, note))
 
 
 def _with_profiles(reading: Reading, given: Gpu | None) -> Reading:
-    """Adds to an input's description what its profiles tell."""
+    """Adds to an input's description what its profiles and its engine tell."""
     summary, profiles = reading.input, reading.profiles
-    formats = dict.fromkeys([*([summary.format] if summary.records else []), *(p.format for p in profiles)])
-    named = next((gpu for profile in profiles if (gpu := gpus.identify(profile.device))), None)
-    damage = [damage for profile in profiles for damage in profile.damage]
+    parts: list[Profile | Engine] = [*profiles, *filter(None, [reading.engine])]
+    formats = dict.fromkeys([*([summary.format] if summary.records else []), *(part.format for part in parts)])
+    named = next((gpu for part in parts if (gpu := gpus.identify(part.device))), None)
     notes = [f"{summary.path}: {remark}." for profile in profiles for remark in profile.remarks]
-    if damage:
-        parts, (line, reason) = counted(len(damage), "damaged part"), damage[0]
-        notes.append(f"{summary.path}: {parts} of the profile left out, the first near line {line}: {reason}.")
     summary = replace(
         summary,
         format="+".join(formats),
         gpu=summary.gpu if summary.gpu and summary.records else choose_gpu(named, given),
-        damaged=summary.damaged + len(damage),
-        damage=(*summary.damage, *damage)[:_LISTED_DAMAGE],
         kernels=sum(kernel.calls for profile in profiles for kernel in profile.kernels),
         is_partial=any(profile.is_partial for profile in profiles),
         names_operators=all(profile.operators and not profile.replayed for profile in profiles),
+        environment=(*summary.environment, *(fact for profile in profiles for fact in profile.environment)),
     )
-    return replace(reading, input=summary, notes=(*reading.notes, *notes))
+    reading = replace(reading, input=summary, notes=(*reading.notes, *notes))
+    return _with_damage(reading, [damage for profile in profiles for damage in profile.damage])
 
 
 def _read_log(source: Source, blocks: Iterable[bytes], index: int, given: Gpu | None) -> Reading:

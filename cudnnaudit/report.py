@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from cudnnaudit.model.audit import Audit
+from cudnnaudit.model.comparison import Comparison, Series
 from cudnnaudit.model.reproduction import Reproductions
-from cudnnaudit.reports import json, reproduction, text
+from cudnnaudit.reports import comparison, json, reproduction, text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,3 +44,29 @@ class Reproduction(Reproductions):
 
     def __repr__(self) -> str:
         return f"<Reproduction: {len(self.findings)} findings on {self.machine.gpu.name}>"
+
+
+class Diff(Comparison):
+    """What `cudnnaudit.diff` returns."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return comparison.diff_document(self)
+
+    def __str__(self) -> str:
+        return comparison.render_diff(self)
+
+    def __repr__(self) -> str:
+        return f"<Diff: {self.pattern}, {len(self.changes)} changes>"
+
+
+class Scaling(Series):
+    """What `cudnnaudit.scaling` returns."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return comparison.scaling_document(self)
+
+    def __str__(self) -> str:
+        return comparison.render_scaling(self)
+
+    def __repr__(self) -> str:
+        return f"<Scaling: {len(self.runs)} runs, {len(self.regressions)} regressions>"

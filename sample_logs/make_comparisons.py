@@ -1,4 +1,4 @@
-"""Writes the compare/ samples: `python make_comparisons.py FOLDER`. The GPU ones need torchvision and a GPU."""
+"""Writes the compare/ samples: `python make_comparisons.py FOLDER` on a GPU; `... FOLDER NAME` for a CPU trace."""
 
 import lzma
 import subprocess
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-HOG = "import torch; a = torch.ones(4096, 4096, device='cuda'); print(flush=True)\nwhile True: (a @ a).sum().item()"
+HOG = "import torch; a = torch.ones(4096, 4096, device='cuda')\nwhile True: print((a @ a).sum().item(), flush=True)"
 
 
 def trace(path: Path, step: Callable[[], object], steps: int, *, marks_steps: bool = False) -> None:
@@ -46,14 +46,11 @@ def on_gpu(folder: Path) -> None:
     (folder / "collect_env.txt").write_bytes(subprocess.check_output([sys.executable, "-m", "torch.utils.collect_env"]))
 
 
-def on_cpu(folder: Path) -> None:
-    """Run it twice: as it is, and with ATEN_CPU_CAPABILITY=default, which leaves out the vectorised kernels."""
-    zeros, ones, halves = (torch.full((100, 1000), value) for value in (0.0, 1.0, 0.5))
-    name = f"samplers-{torch.backends.cpu.get_cpu_capability().lower()}"
-    trace(folder / name, lambda: (torch.normal(zeros, ones), torch.bernoulli(halves)), 30)
-    (folder / f"{name}.config.txt").write_text(torch.__config__.show())
+def on_cpu(folder: Path, name: str) -> None:
+    zeros, ones, halves = (torch.full((1000,), value) for value in (0.0, 1.0, 0.5))
+    trace(folder / name, lambda: (torch.normal(zeros, ones), torch.bernoulli(halves)), 100)
 
 
 if __name__ == "__main__":
     with torch.no_grad():
-        (on_gpu if torch.cuda.is_available() else on_cpu)(Path(sys.argv[1]))
+        (on_cpu if sys.argv[2:] else on_gpu)(Path(sys.argv[1]), *sys.argv[2:])

@@ -11,7 +11,7 @@ from cudnnaudit import __version__
 from cudnnaudit.cli.console import Exit, complain
 from cudnnaudit.errors import AuditError
 
-_COMMANDS = ("check", "run", "reproduce", "ops", "kernel", "explain")
+_COMMANDS = ("check", "run", "reproduce", "diff", "scaling", "ops", "kernel", "explain")
 
 
 class _Commands(click.Group):

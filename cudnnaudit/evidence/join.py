@@ -44,7 +44,7 @@ def pair(timeline: Timeline, operations: Sequence[Operation], profile: Profile) 
     moments = sorted(moment for moment in timeline if moment.process in profile.processes)
     if not moments or not profile.launches or profile.epoch_us is None:
         return None
-    threads = by_thread(profile)
+    threads = by_thread(profile.launches, profile.operators)
     first, last = profile.launches[0].at_us, profile.launches[-1].at_us
     # The profiler may have been running since `opening`. A call starts after its operator, and before its launch.
     opening = min(first, profile.operators[0].start_us) if profile.operators else first - _LONGEST_LEAD_US

@@ -45,7 +45,7 @@ def convolutions(
     allows_tf32 = tf32_switch(profile.operators)
     calls = [
         call
-        for thread in by_thread(profile).values()
+        for thread in by_thread(profile.launches, profile.operators).values()
         for nest in _nests(thread.operators)
         for launches in [thread.launches_between(nest[0].start_us, nest[0].end_us)]
         if not any(launch in claimed for launch in launches)

@@ -9,9 +9,10 @@ from cudnnaudit.evidence import gpus, support
 from cudnnaudit.evidence.measurements import combined, judge_by_kernels
 from cudnnaudit.evidence.verdicts import judge
 from cudnnaudit.model.audit import Input, Operation, Reading, Run
+from cudnnaudit.model.engines import Engine
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.kernels import Kernel
-from cudnnaudit.model.names import Evidence, Verdict
+from cudnnaudit.model.names import Api, Evidence, Verdict
 from cudnnaudit.model.wording import counted
 
 _ASSUMED_GPUS = tuple(gpus.parse_gpu(name) for name in ("V100", "T4", "A100"))
@@ -34,9 +35,17 @@ def assemble(readings: Sequence[Reading], given: Gpu | None) -> Run:
 
         found, kernels, more_notes, refusals = apply_profiles(readings)
         notes += (*refusals, *more_notes)
+    engines: tuple[Engine, ...] = ()
+    if any(reading.engine for reading in readings):
+        from cudnnaudit.evidence.engines import assemble_engines
+
+        engines, layers, tactics, more_notes = assemble_engines(readings)
+        found, notes = found + layers, notes + more_notes
+        # A kernel profile of trtexec holds the same time once more.
+        kernels = kernels or tuple(sorted(tactics, key=lambda kernel: -(kernel.gpu_time_us or 0)))
     inputs = tuple(reading.input for reading in readings)
     # An old log names no GPU, but a profile of the same run may.
-    profiled = {reading.input.gpu for reading in readings if reading.profiles and reading.input.gpu}
+    profiled = {reading.input.gpu for reading in readings if (reading.profiles or reading.engine) and reading.input.gpu}
     if len(profiled) == 1 and not refusals:
         (gpu,) = profiled
         found = [replace(op, gpu=op.gpu or gpu) for op in found]
@@ -44,14 +53,16 @@ def assemble(readings: Sequence[Reading], given: Gpu | None) -> Run:
     operations = tuple(_judged(replace(op, id=number)) for number, op in enumerate(_merge(found)))
     notes += _gpu_notes(inputs, operations, given)
     errors = tuple(error for reading in readings for error in reading.errors)
-    return Run(inputs, operations, errors, tuple(notes), kernels, tuple(refusals))
+    return Run(inputs, operations, errors, tuple(notes), kernels, tuple(refusals), engines)
 
 
 def _merge(operations: Iterable[Operation]) -> list[Operation]:
     merged: dict[object, Operation] = {}
     for op in operations:
         # What only a trace shows has no plan but its kernels.
-        key = (op.problem, op.plan, op.version, op.gpu, op.first_line is None and frozenset(op.kernels))
+        key: object = (op.problem, op.plan, op.version, op.gpu, op.first_line is None and frozenset(op.kernels))
+        if op.plan.api is Api.TENSORRT:
+            key = len(merged)
         if earlier := merged.get(key):
             settled = [each for each in (earlier, op) if not each.trial]
             op = replace(
@@ -79,7 +90,10 @@ def _gpu_notes(inputs: Sequence[Input], operations: Sequence[Operation], given: 
     unplaced = [
         op
         for op in operations
-        if op.gpu is None and op.first_line and not op.trial and op.tensor_cores is not Verdict.YES
+        if op.gpu is None
+        and op.plan.api in (Api.LEGACY, Api.GRAPH)
+        and not op.trial
+        and op.tensor_cores is not Verdict.YES
     ]
     if not unplaced:
         return

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Iterable
 
-from cudnnaudit.model.profiles import Launch, Operator, Profile
+from cudnnaudit.model.profiles import Launch, Operator
 
 
 class Thread:
@@ -24,11 +25,11 @@ class Thread:
         return next((operator for operator in recent if operator.end_us >= time), None)
 
 
-def by_thread(profile: Profile) -> dict[tuple[int, int], Thread]:
+def by_thread(launches: Iterable[Launch], operators: Iterable[Operator]) -> dict[tuple[int, int], Thread]:
     """Keyed by process id and thread id."""
     threads: dict[tuple[int, int], Thread] = defaultdict(Thread)
-    for launch in profile.launches:
+    for launch in launches:
         threads[launch.process, launch.thread].launches.append(launch)
-    for operator in profile.operators:
+    for operator in operators:
         threads[operator.process, operator.thread].operators.append(operator)
     return dict(threads)

@@ -21,6 +21,9 @@ def judge(op: Operation) -> Judgement:
         return _no(f"{op.gpu.name} has no Tensor Cores")
     if op.plan.notes is not None:
         return _by_engine(op, op.plan.notes)
+    if op.plan.api is Api.TENSORRT:
+        why = "its tactic's name does not tell" if op.kernels else "its tactic is not named"
+        return Judgement(Verdict.UNKNOWN, Evidence.NONE, why)
     if op.plan.api is not Api.LEGACY:
         return Judgement(Verdict.UNKNOWN, Evidence.NONE, "the input names no engine or kernel that would tell")
     return _by_type(op) or (_convolution(op) if op.kind.is_convolution else _recurrent(op))

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from cudnnaudit.model.engines import Engine
 from cudnnaudit.model.events import Failure, PlannedProblem
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.kernels import Kernel
 from cudnnaudit.model.names import Evidence, Kind, Purpose, Role, Severity, Verdict
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Problem
-from cudnnaudit.model.profiles import Profile
+from cudnnaudit.model.profiles import Launch, Profile
 from cudnnaudit.model.records import Damage, Version
 from cudnnaudit.model.timeline import Timeline
 
@@ -35,6 +36,8 @@ class Input:
     """Its table lists only some of the run's kernels."""
     names_operators: bool = False
     """It tells which operator launched each kernel."""
+    environment: tuple[tuple[str, str], ...] = ()
+    """What it tells of versions, the OS and the build."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +71,8 @@ class Operation(PlannedProblem):
     gpu_time_us: float | None = None
     """The sum over `timed_calls`."""
     timed_calls: int = 0
+    launches: tuple[tuple[Launch, ...], ...] = field(default=(), repr=False, compare=False)
+    """Of each timed call."""
     layout_us: float = 0.0
     is_transposed: bool = False
     seen: frozenset[tuple[Verdict, Evidence]] = frozenset()
@@ -103,6 +108,7 @@ class Reading:
     errors: tuple[ErrorGroup, ...] = ()
     timeline: Timeline = field(default_factory=Timeline)
     profiles: tuple[Profile, ...] = ()
+    engine: Engine | None = None
     notes: tuple[str, ...] = ()
 
 
@@ -134,6 +140,7 @@ class Run:
     kernels: tuple[Kernel, ...] = ()
     refusals: tuple[str, ...] = ()
     """The notes that say why a profile is not paired with the log."""
+    engines: tuple[Engine, ...] = ()
 
     @cached_property
     def convolutions(self) -> tuple[Operation, ...]:

@@ -46,6 +46,7 @@ class Api(Word):
     GRAPH = "graph"
     FRAMEWORK = "framework"
     """The framework's own kernels, without cuDNN."""
+    TENSORRT = "tensorrt"
 
 
 class Verdict(Word):

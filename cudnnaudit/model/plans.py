@@ -23,6 +23,8 @@ class Plan:
     algo: str | None = None
     engine: int | None = None
     knobs: tuple[tuple[str, int], ...] = ()
+    tactic: str | None = None
+    """TensorRT's: the name, or else the id."""
     notes: frozenset[str] | None = field(default=None, compare=False)
     """The engine's numerical notes, without their prefix; None where the log does not tell."""
     tf32_disabled: bool = field(default=False, compare=False)

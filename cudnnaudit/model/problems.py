@@ -96,6 +96,8 @@ class Problem:
     @property
     def operand_type(self) -> str | None:
         """The type that is multiplied. It differs from x's where x is an output or the result of a fused step."""
+        if self.kind is Kind.CONV_BWD_DATA and self.y and not self.w:
+            return self.y.dtype
         return self.w.dtype if self.w and self.kind in (Kind.CONV_FWD, Kind.CONV_BWD_DATA) else self.dtype
 
     @property
@@ -116,7 +118,8 @@ class Problem:
     @property
     def is_thin(self) -> bool:
         """Depthwise, or under 8 input channels a group: too little work for a Tensor Core tile."""
-        return self.channels[0] < 8 if self.channels else self.depthwise_kernel
+        inputs = self.channels or (self.x.dims[1:2] if self.x and self.kind.is_convolution else ())
+        return self.depthwise_kernel or (bool(inputs) and inputs[0] < 8)
 
     @property
     def is_depthwise(self) -> bool:
@@ -131,4 +134,4 @@ class Problem:
         """Of one direct convolution, a multiply-add counting two. Zero for other kinds."""
         if not (self.kind.is_convolution and self.w and self.y):
             return 0
-        return 2 * self.y.elements * prod(self.w.dims[1:])
+        return 2 * abs(self.y.elements * prod(self.w.dims[1:]))  # A dynamic dim is -1.

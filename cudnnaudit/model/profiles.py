@@ -58,6 +58,11 @@ class Profile:
     """In order. Empty for a summary; without the kernels that a CUDA graph replayed."""
     operators: tuple[Operator, ...] = field(default=(), repr=False)
     """Those of convolutions and of other cuDNN calls, in order."""
+    outermost: tuple[Operator, ...] = field(default=(), repr=False)
+    """Where asked for: the calls of every operator that no other encloses, in order."""
+    steps: int | None = None
+    """How many the program marked."""
+    environment: tuple[tuple[str, str], ...] = ()
     epoch_us: float | None = None
     """Add it to a time for microseconds since 1970 in UTC. None where the profile has no wall clock."""
     processes: frozenset[int] = frozenset()

@@ -8,6 +8,10 @@ import shlex
 _LOG = re.compile(rb"CuDNN \(v\d|Function cudnn\w+\(\) called")
 _CONTROL = re.compile(rb"[\x00-\x07\x0e-\x1a\x1c-\x1f]")
 _TRACE_EVENT = re.compile(rb'\s*\[\s*\{[^{}]*"ph"')
+_TRTEXEC_EXPORT = re.compile(
+    rb'\s*(?:\{\s*(?:"Bindings"[^{}]*)?"Layers"\s*:\s*\[|\[\s*\{\s*(?:"count"\s*:|[^{}]*"(?:computeMs|averageMs)"))'
+)
+_TRTEXEC_SIGNS = (b"TensorRT.trtexec", b"[TRT] ", b"=== Profile (", b"=== Performance summary ===")
 _SNIFFED = 8192
 
 _ARCHIVES = {b"PK\x03\x04": "zip", b"7z\xbc\xaf": "7z", b"Rar!": "rar"}
@@ -32,6 +36,14 @@ def is_sqlite(head: bytes) -> bool:
 def is_chrome_trace(head: bytes) -> bool:
     start = head.lstrip()[:1]
     return (start == b"{" and b'"traceEvents"' in head) or (start == b"[" and _TRACE_EVENT.match(head) is not None)
+
+
+def is_trtexec_export(head: bytes) -> bool:
+    return _TRTEXEC_EXPORT.match(head) is not None
+
+
+def has_trtexec_log(head: bytes) -> bool:
+    return any(sign in head for sign in _TRTEXEC_SIGNS)
 
 
 def why_binary(head: bytes, name: str) -> str | None:

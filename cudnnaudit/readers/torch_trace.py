@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from math import inf
 
 import msgspec
@@ -20,6 +20,8 @@ _OPERATOR_CATEGORIES = {"cpu_op", "Operator"}
 _LAUNCH_CATEGORIES = {"cuda_runtime", "cuda_driver", "Runtime"}
 _KERNEL_CATEGORIES = {"kernel", "Kernel"}
 _CUDNN_OPERATOR = re.compile(r"aten::.*(?:conv(?!ert)|cudnn_rnn|cudnn_attention)")
+_NAMED_OPERATOR = re.compile(r"\w+::\w+|triton_\w+")
+"""Not the autograd nodes and compiled regions that enclose them."""
 _NOT_NVIDIA = re.compile(r"AMD|Radeon|Instinct|Intel", re.I)
 _YEAR_2001_US = 1e15
 
@@ -45,8 +47,8 @@ _decode_link = msgspec.json.Decoder(_Link).decode
 _decode_arguments = msgspec.json.Decoder(_Arguments).decode
 
 
-def read(blocks: Iterable[bytes]) -> Profile:
-    stream, trace = EventStream(blocks), _Trace()
+def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
+    stream, trace = EventStream(blocks), _Trace(every_operator)
     for event in stream:
         if event.ph == "X":
             try:
@@ -66,6 +68,9 @@ def read(blocks: Iterable[bytes]) -> Profile:
         device,
         launches,
         tuple(sorted(trace.operators, key=lambda operator: (operator.start_us, -operator.end_us))),
+        outermost=tuple(_outermost(trace.every)),
+        steps=len(trace.steps) or None,
+        environment=tuple(_environment(stream.header)),
         epoch_us=0.0 if has_wall_clock else base / 1000 if isinstance(base, (int, float)) else None,
         processes=frozenset(trace.processes),
         replayed=replayed,
@@ -75,7 +80,10 @@ def read(blocks: Iterable[bytes]) -> Profile:
 
 
 class _Trace:
-    def __init__(self) -> None:
+    def __init__(self, every_operator: bool) -> None:
+        self.steps: set[str] = set()
+        self.every: list[Operator] = []
+        self._every_operator = every_operator
         self.totals = Totals()
         self.operators: list[Operator] = []
         self.kernels: list[tuple[int | None, str, float]] = []
@@ -97,11 +105,17 @@ class _Trace:
                 call = (float(event.ts), _number(event.pid), _number(event.tid))
                 self.processes.add(call[1])
                 self._host_calls[_decode_link(event.args).correlation] = None if "GraphLaunch" in event.name else call
-        elif event.cat in _OPERATOR_CATEGORIES and _CUDNN_OPERATOR.match(event.name):
+        elif event.name.startswith("ProfilerStep#"):
+            self.steps.add(event.name)
+        elif event.cat in _OPERATOR_CATEGORIES and (self._every_operator or _CUDNN_OPERATOR.match(event.name)):
             start, arguments = float(event.ts), _read_arguments(event)
             arguments = self._arguments.setdefault(arguments, arguments)
             where = (_number(event.pid), _number(event.tid))
-            self.operators.append(Operator(start, start + _duration(event), sys.intern(event.name), *where, arguments))
+            operator = Operator(start, start + _duration(event), sys.intern(event.name), *where, arguments)
+            if _CUDNN_OPERATOR.match(event.name):
+                self.operators.append(operator)
+            if self._every_operator and _NAMED_OPERATOR.fullmatch(event.name):
+                self.every.append(operator)
 
     def launches(self) -> tuple[tuple[Launch, ...], int]:
         """The kernels that the host launched one by one, and how many more a CUDA graph replayed."""
@@ -113,6 +127,21 @@ class _Trace:
                 else:
                     replayed += 1
         return tuple(sorted(launches, key=lambda launch: launch.at_us)), replayed
+
+
+def _outermost(operators: list[Operator]) -> Iterator[Operator]:
+    ends: dict[tuple[int, int], float] = {}
+    for operator in sorted(operators, key=lambda operator: (operator.start_us, -operator.end_us)):
+        thread = (operator.process, operator.thread)
+        if (operator.start_us + operator.end_us) / 2 > ends.get(thread, -inf):
+            ends[thread] = operator.end_us
+            yield operator
+
+
+def _environment(header: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    for key, member in (("CUDA", "cuda_runtime_version"), ("driver's CUDA", "cuda_driver_version")):
+        if type(number := header.get(member)) is int and number > 0:
+            yield key, f"{number // 1000}.{number % 1000 // 10}"
 
 
 def _duration(event: Event) -> float:

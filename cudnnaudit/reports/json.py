@@ -46,6 +46,7 @@ OPERATION_KEYS: dict[str, Callable[[Operation], Any]] = {
     "algo": lambda op: op.algo,
     "engine": lambda op: op.engine,
     "knobs": lambda op: dict(op.plan.knobs),
+    "tactic": lambda op: op.plan.tactic,
     "calls": lambda op: op.calls,
     "failed_calls": lambda op: op.failed_calls,
     "flops": lambda op: op.problem.flops or None,
@@ -85,7 +86,7 @@ def dumps(whole: dict[str, Any]) -> str:
 def document(audit: Audit) -> dict[str, Any]:
     return {
         "schema_version": SCHEMA_VERSION,
-        "inputs": [_input(each) for each in audit.inputs],
+        "inputs": [source(each) for each in audit.inputs],
         "summary": {"basis": audit.basis, **{str(verdict): share for verdict, share in audit.shares.items()}},
         "operations": [operation(op) for op in audit.operations],
         "kernels": [kernel(each) for each in audit.kernels],
@@ -112,16 +113,17 @@ def _profile(audit: Audit) -> dict[str, Any]:
     }
 
 
-def _input(source: Input) -> dict[str, Any]:
+def source(each: Input) -> dict[str, Any]:
     return {
-        "path": source.path,
-        "format": source.format,
-        "cudnn_version": _text(source.cudnn_version),
-        "gpu": source.gpu and source.gpu.name,
-        "records": source.records,
-        "damaged": source.damaged,
-        "damage": [damage._asdict() for damage in source.damage],
-        "warnings": source.warnings,
+        "path": each.path,
+        "format": each.format,
+        "cudnn_version": _text(each.cudnn_version),
+        "gpu": each.gpu and each.gpu.name,
+        "records": each.records,
+        "damaged": each.damaged,
+        "damage": [damage._asdict() for damage in each.damage],
+        "warnings": each.warnings,
+        "environment": dict(each.environment),
     }
 
 

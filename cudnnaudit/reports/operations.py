@@ -12,13 +12,13 @@ from cudnnaudit.reports import json, kernels
 from cudnnaudit.reports.terminal import Terminal, printable
 from cudnnaudit.reports.text import place, timing
 
-_HEADINGS = ("place", "kind", "type", "x * w", "layout", "plan", "calls", "", "", "Tensor Cores", "evidence", "")
+_HEADINGS = ("place", "", "kind", "type", "x * w", "layout", "plan", "calls", "", "", "Tensor Cores", "evidence", "")
 
 
 def render_text(run: Run, terminal: Terminal) -> str:
     rows = [_HEADINGS, *(_row(run, op) for op in run.operations)]
     sections = [
-        terminal.columns(rows, right={6, 7, 8}, painted={9}) if run.operations else [],
+        terminal.columns(rows, right={7, 8, 9}, painted={10}) if run.operations else [],
         kernels.table(run, run.kernels, terminal, whole_names=terminal.width is None),
         [terminal.paragraph("", note) for note in run.notes],
     ]
@@ -42,6 +42,7 @@ def _row(run: Run, op: Operation) -> tuple[str, ...]:
     remarks = (op.trial and "trial", op.tuned and "autotuned", op.failed_calls and f"{op.failed_calls} failed")
     return (
         place(run, op.input, op.first_line),
+        op.name or "",
         kind_name(op.kind),
         type_name(op.dtype),
         shapes(op.problem),

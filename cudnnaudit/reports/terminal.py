@@ -21,6 +21,10 @@ _COLOURS = {
     "faster": "green",
     "slower": "red",
     "wrong": "red",
+    "lost Tensor Cores": "red",
+    "falls": "red",
+    "best": "green",
+    "unstable": "yellow",
 }
 
 

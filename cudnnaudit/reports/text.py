@@ -7,15 +7,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from cudnnaudit.model.audit import Audit, Finding, Input, Operation, Run
-from cudnnaudit.model.names import Severity, Verdict
+from cudnnaudit.model.names import Api, Severity, Verdict
 from cudnnaudit.model.wording import counted, duration, kind_name, percent, shapes
 from cudnnaudit.reports import kernels
 from cudnnaudit.reports.terminal import Terminal
 
 _PLAIN = Terminal()
 _LISTED = 5
+_NAME_WIDTH = 50
 _BAR = 30
-_SHOWS_KERNELS = ("non-tensor-kernel", "slow-convolution")
+_SHOWS_KERNELS = ("non-tensor-kernel", "slow-convolution", "precision-fallback")
 _MEANINGS = {
     Verdict.YES: "ran on Tensor Cores",
     Verdict.LIKELY: "permitted, and nothing speaks against it",
@@ -49,7 +50,7 @@ def place(run: Run, index: int | None, line: int | None) -> str:
 def _describe(source: Input) -> str:
     facts = [
         source.cudnn_version and f"cuDNN {source.cudnn_version}",
-        source.gpu.name if source.gpu else "GPU not named",
+        source.gpu.name if source.gpu else source.format != "environment" and "GPU not named",
         source.format != "cudnn-log" and source.format,
         (source.records or source.format == "cudnn-log") and counted(source.records, "record"),
         source.kernels and f"{source.kernels:,} kernel launches",
@@ -73,7 +74,8 @@ def _totals(audit: Audit) -> Iterator[str]:
     parts += [counted(calls, noun) for noun, calls in others.items()]
     if failed := sum(op.failed_calls for op in audit.operations if not op.trial):
         parts.append(f"{failed:,} failed")
-    if parts or not audit.kernels:
+    parts += [f"{duration(each.latency.median_us)} an inference" for each in audit.engines if each.latency]
+    if parts or not (audit.kernels or audit.engines):
         yield ", ".join(parts) or "no convolution was executed"
 
 
@@ -152,7 +154,7 @@ def _finding(audit: Audit, finding: Finding, terminal: Terminal, folded: bool) -
 
 
 def _basis(audit: Audit, finding: Finding) -> str:
-    is_timed = finding.kernels or any(op.gpu_time_us for op in audit.operations_of(finding))
+    is_timed = (finding.kernels and audit.gpu_time_us) or any(op.gpu_time_us for op in audit.operations_of(finding))
     return "convolution time" if is_timed else "FLOPs"
 
 
@@ -170,8 +172,10 @@ def _rows(audit: Audit, operations: list[Operation], terminal: Terminal, *, with
 
 def layer(op: Operation) -> str:
     """Its name; shortened where many modules pose the same problem."""
-    first, *more = (op.name or "").split(", ")
-    return f"{first} +{len(more)}" if len(more) > 2 else op.name or ""
+    name = op.name or ""
+    first, *more = name.split(", ")
+    name = f"{first} +{len(more)}" if len(more) > 2 and op.plan.api is not Api.TENSORRT else name
+    return name if len(name) <= _NAME_WIDTH else f"…{name[1 - _NAME_WIDTH :]}"
 
 
 def timing(op: Operation) -> tuple[str, str]:

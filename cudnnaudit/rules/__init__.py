@@ -19,10 +19,14 @@ from cudnnaudit.rules.no_tensor_cores import no_tensor_cores
 from cudnnaudit.rules.non_tensor_algo import non_tensor_algo
 from cudnnaudit.rules.non_tensor_engine import non_tensor_engine
 from cudnnaudit.rules.non_tensor_kernel import non_tensor_kernel
+from cudnnaudit.rules.precision_fallback import precision_fallback
+from cudnnaudit.rules.reformat_overhead import reformat_overhead
 from cudnnaudit.rules.repeated_autotuning import repeated_autotuning
 from cudnnaudit.rules.rule import Rule
 from cudnnaudit.rules.slow_convolution import slow_convolution
+from cudnnaudit.rules.slower_tactic import slower_tactic
 from cudnnaudit.rules.time_elsewhere import time_elsewhere
+from cudnnaudit.rules.unstable_timing import unstable_timing
 
 RULES = {
     rule.name: rule
@@ -40,6 +44,10 @@ RULES = {
         bypassed_cudnn,
         slow_convolution,
         time_elsewhere,
+        precision_fallback,
+        reformat_overhead,
+        slower_tactic,
+        unstable_timing,
         cudnn_error,
         no_tensor_cores,
     )
@@ -55,6 +63,7 @@ _CAUSES = {
         conv3d_unsupported,
         fp32_convolution,
         bypassed_cudnn,
+        precision_fallback,
     )
 }
 

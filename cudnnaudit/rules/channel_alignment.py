@@ -1,12 +1,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import ceil, prod
 
 from cudnnaudit.evidence import support
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Api, Severity, Verdict
-from cudnnaudit.model.wording import listed
-from cudnnaudit.rules.rule import Cause, advisable, grouped, rule, subject
+from cudnnaudit.model.wording import listed, percent
+from cudnnaudit.rules.rule import Cause, advisable, grouped, layers, rule, subject
 
 
 @rule("channel-alignment", Severity.ERROR)
@@ -15,7 +16,8 @@ def channel_alignment(run: Run) -> Iterator[Cause]:
 
     Tensor Core kernels read channels 16 bytes at a time: 8 for FP16 and BF16, 4 for TF32, 16 for INT8. Up to 7.2
     cuDNN refuses Tensor Cores otherwise, and up to 7.6.2 it pads only packed NCHW data; there this is an error.
-    Later versions pad a copy or use a slower kernel on every call, and it is a warning.
+    Later versions pad a copy or use a slower kernel on every call, and it is a warning. So it is for
+    TensorRT's INT8 layers, whose channels are padded to their format's vector, mostly 32.
 
     Round the layer's input and output channels up, in each group. An image's 3 channels and depthwise convolutions
     are not reported, except as a note where cuDNN refuses them.
@@ -39,6 +41,19 @@ def channel_alignment(run: Run) -> Iterator[Cause]:
             ops,
             Severity.WARNING,
         )
+    if vectorised := [op for op in layers(run) if op.dtype == "int8" and not op.problem.is_thin and _waste(op)]:
+        yield Cause(
+            f"{subject(vectorised)} wasted up to {percent(max(map(_waste, vectorised)))} of the work on padding",
+            "TensorRT stores INT8 channels in vectors, and computes with the zeros that fill them",
+            "round the layers' channels up to a multiple of 32, which costs no time, or down to one, which saves it",
+            vectorised,
+            Severity.WARNING,
+        )
+
+
+def _waste(op: Operation) -> float:
+    tensors = [t for t in (op.x, op.y) if t and len(t.dims) > 1 and t.dims[1] >= 8 and t.dtype == "int8"]
+    return 1 - prod(t.dims[1] / (ceil(t.dims[1] / t.vector) * t.vector) for t in tensors)
 
 
 def _is_refused(op: Operation) -> bool:

@@ -10,7 +10,7 @@ from cudnnaudit.model.names import Api, Severity, Verdict
 from cudnnaudit.model.plans import FMA_MATH
 from cudnnaudit.model.wording import counted, listed
 from cudnnaudit.rules import advice
-from cudnnaudit.rules.rule import Cause, grouped, missed, missed_kernels, rule, subject
+from cudnnaudit.rules.rule import Cause, grouped, layers, low_precisions, missed, missed_kernels, rule, subject
 
 _ALLOW = "torch.backends.cudnn.allow_tf32 = True"
 
@@ -54,6 +54,11 @@ def fp32_convolution(run: Run) -> Iterator[Cause]:
         yield Cause(f"{subject(ops)} ran without Tensor Cores", why, fix, ops, severity)
     if not found and (kernels := missed_kernels(run, ["float32"])):
         yield _by_kernels(run, kernels)
+    for engine in run.engines:
+        plain = [op for op in layers(run, engine) if op.tensor_cores is Verdict.NO and not op.problem.is_thin]
+        if plain and not low_precisions(run, engine):
+            why = "the engine is built for FP32, and TensorRT timed no TF32 tactic faster, or had none"
+            yield Cause(f"{subject(plain)} ran without Tensor Cores", why, "build with --fp16", plain, Severity.NOTE)
 
 
 def _by_kernels(run: Run, kernels: list[Kernel]) -> Cause:

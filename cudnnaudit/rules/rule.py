@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from cudnnaudit.model.audit import Finding, Operation, Run
+from cudnnaudit.model.engines import Engine
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.kernels import Kernel
-from cudnnaudit.model.names import Purpose, Severity, Verdict
+from cudnnaudit.model.names import Api, Purpose, Severity, Verdict
 from cudnnaudit.model.wording import counted, listed, type_name
 
 MINOR_SHARE = 0.01
@@ -69,7 +70,9 @@ class Rule:
         kernels = tuple(dict.fromkeys(kernel.name for kernel in (*cause.kernels, *math)))
         severity = cause.severity or self.severity
         finding = Finding(self.name, severity, cause.message, cause.why, cause.fix, ids, kernels)
-        has_cost = any(op.id in run.costs for op in operations) or any(k.gpu_time_us for k in cause.kernels)
+        has_cost = any(op.gpu_time_us or op.problem.flops for op in operations) or any(
+            k.gpu_time_us for k in cause.kernels
+        )
         if not (has_cost and cause.is_ranked):
             return replace(finding, input=cause.input, line=cause.line)
         share = cause.share(run)
@@ -85,8 +88,20 @@ def rule(
 
 
 def advisable(operations: Iterable[Operation]) -> list[Operation]:
-    """Without trials, and without operations on a GPU that has no Tensor Cores to advise."""
-    return [op for op in operations if not op.trial and has_tensor_cores(op.gpu)]
+    """Without trials, TensorRT's layers, and operations on a GPU that has no Tensor Cores to advise."""
+    return [op for op in operations if not op.trial and op.plan.api is not Api.TENSORRT and has_tensor_cores(op.gpu)]
+
+
+def layers(run: Run, engine: Engine | None = None) -> list[Operation]:
+    """The convolution layers of one TensorRT engine or of all, on a GPU with Tensor Cores."""
+    found = (op for op in run.convolutions if op.plan.api is Api.TENSORRT and has_tensor_cores(op.gpu))
+    return [op for op in found if engine is None or op.input == engine.input]
+
+
+def low_precisions(run: Run, engine: Engine) -> set[str]:
+    """The types beside FP32 that an engine was built for."""
+    used = {op.problem.operand_type or "unknown" for op in layers(run, engine)}
+    return (used | engine.precisions) - {"float32", "unknown"}
 
 
 def missed(run: Run) -> list[Operation]:
@@ -126,4 +141,6 @@ def subject(operations: Sequence[Operation]) -> str:
     """`3 FP16 convolutions`."""
     noun = "convolution" if operations[0].kind.is_convolution else "RNN operation"
     types = listed(type_name(op.problem.operand_type) for op in operations if op.dtype)
-    return counted(len({op.problem for op in operations}), f"{types} {noun}".strip())
+    return counted(
+        len({(op.problem, op.plan.api is Api.TENSORRT and op.id) for op in operations}), f"{types} {noun}".strip()
+    )

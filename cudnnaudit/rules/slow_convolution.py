@@ -3,10 +3,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cudnnaudit.model.audit import Operation, Run
-from cudnnaudit.model.names import Severity, Verdict
+from cudnnaudit.model.names import Api, Severity, Verdict
 from cudnnaudit.model.wording import duration, percent
 from cudnnaudit.rules import advice
-from cudnnaudit.rules.rule import Cause, advisable, rule
+from cudnnaudit.rules.rule import Cause, advisable, layers, rule
 
 _LARGE_SHARE = 0.1
 _LARGE_FILTER = 11 * 11
@@ -23,7 +23,7 @@ def slow_convolution(run: Run) -> Iterator[Cause]:
     Let autotuning try other plans. Failing that, change the layer: pad its input channels to 8, or replace a very
     large filter with separable ones or an FFT.
     """
-    for op in advisable(run.convolutions):
+    for op in (*advisable(run.convolutions), *layers(run)):
         share = (op.gpu_time_us or 0) / (run.gpu_time_us or 1)
         # Without shapes, an operation stands for every layer that shares its kernel.
         if op.tensor_cores is Verdict.NO and share > _LARGE_SHARE and op.problem.channels:
@@ -33,6 +33,15 @@ def slow_convolution(run: Run) -> Iterator[Cause]:
 
 
 def _fix(op: Operation) -> str:
+    if op.plan.api is Api.TENSORRT:
+        if op.dtype == "float32":
+            return "build with --fp16"
+        other = (
+            "leave this layer unquantised and build with --fp16"
+            if op.dtype == "int8"
+            else "rebuild with more workspace"
+        )
+        return f"{other}; or pad its input channels" if op.problem.is_thin and op.problem.groups == 1 else other
     fixes = [] if op.tuned else [advice.autotune([op])]
     if suspect := advice.suspect(op):
         fixes.append(suspect.fix)

@@ -1,0 +1,1 @@
+"""Two runs, or a series of batch sizes."""

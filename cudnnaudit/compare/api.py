@@ -1,0 +1,71 @@
+"""The functions behind `cudnnaudit.diff` and `cudnnaudit.scaling`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from cudnnaudit import api
+from cudnnaudit.compare.diff import compare
+from cudnnaudit.compare.scaling import series
+from cudnnaudit.compare.subject import Subject
+from cudnnaudit.errors import UsageError
+from cudnnaudit.evidence.run import assemble
+from cudnnaudit.readers.source import Location, Progress
+from cudnnaudit.report import Diff, Scaling
+
+Inputs: TypeAlias = Location | Sequence[Location]
+
+
+def diff(
+    before: Inputs,
+    after: Inputs,
+    *,
+    steps: int | tuple[int, int] | None = None,
+    gpu: str | None = None,
+    progress: Progress | None = None,
+) -> Diff:
+    """Explains how two runs differ. Each is a file, a folder or a list of what `check` reads.
+
+    `steps` gives the number of steps in both runs, or in each, where the calls do not show it.
+    """
+    counts = steps if isinstance(steps, (tuple, list)) else (steps, steps)
+    old, new = (_subject(side, count, None, gpu, progress) for side, count in zip((before, after), counts, strict=True))
+    return Diff(**vars(compare(old, new)))
+
+
+def scaling(
+    *runs: Inputs | Mapping[int, Inputs],
+    steps: int | None = None,
+    gpu: str | None = None,
+    progress: Progress | None = None,
+) -> Scaling:
+    """Finds the best batch size, and any at which throughput falls.
+
+    A run's size is read from its inputs, or given as `"256=path"` or `{256: path}`.
+    """
+    sized: list[tuple[int | None, Inputs]] = []
+    for run in runs:
+        if isinstance(run, Mapping):
+            sized += run.items()
+        elif isinstance(run, str) and not os.path.exists(run) and (match := re.fullmatch(r"(\d{1,9})=(.+)", run, re.S)):
+            sized.append((int(match[1]), match[2]))
+        else:
+            sized.append((None, run))
+    if len(sized) < 2:
+        raise UsageError("give runs at two or more batch sizes")
+    return Scaling(**vars(series([_subject(inputs, steps, batch, gpu, progress) for batch, inputs in sized])))
+
+
+def _subject(
+    inputs: Inputs, steps: int | None, batch: int | None, gpu: str | None, progress: Progress | None
+) -> Subject:
+    if any(number is not None and number < 1 for number in (steps, batch)):
+        raise UsageError("steps and batch sizes must be at least 1")
+    paths = list(inputs) if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
+    given = api.resolve_gpu(gpu)
+    readings = api.read_all(paths, given, progress, every_operator=True)
+    name = os.fspath(paths[0]) if isinstance(paths[0], (str, os.PathLike)) else readings[0].input.path
+    return Subject(name, assemble(readings, given), tuple(p for each in readings for p in each.profiles), steps, batch)

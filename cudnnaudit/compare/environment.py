@@ -1,0 +1,58 @@
+"""What differs around the work."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+
+from cudnnaudit.compare.subject import Subject
+from cudnnaudit.model.comparison import Difference
+from cudnnaudit.model.wording import listed
+
+# Those that move speed the most, or all of it at once, come first. Build flags follow.
+_ORDER = (
+    *("debug build", "GPU", "batch size", "USE_CUDNN", "optimisation flag", "CPU capability", "OS family", "OS"),
+    *("cuDNN", "TensorRT", "CUDA", "PyTorch", "CUDA architectures", "driver", "driver's CUDA", "CPU", "compiler"),
+)
+_VERSIONS = ("cuDNN", "TensorRT", "CUDA", "PyTorch")
+_FAMILIES = {r"windows": "Windows", r"mac": "macOS", r"linux|ubuntu|debian|centos|red hat|fedora|suse|rocky": "Linux"}
+
+
+def differences(before: Subject, after: Subject) -> tuple[Difference, ...]:
+    old, new = describe(before), describe(after)
+    keys = [key for key in old if key in new and not _agree(key, old[key], new[key])]
+    if "OS" in keys and "OS family" in keys:
+        keys.remove("OS family")
+    keys.sort(key=lambda key: _ORDER.index(key) if key in _ORDER else len(_ORDER))
+    return tuple(Difference("OS" if key == "OS family" else key, old[key], new[key]) for key in keys)
+
+
+def describe(subject: Subject) -> dict[str, str]:
+    """What the run itself shows outranks a text beside it."""
+    shown: dict[str, list[str]] = defaultdict(list)
+    told: dict[str, str] = {}
+    for source in subject.run.inputs:
+        for key, value in source.environment:
+            if source.format != "environment":
+                shown[key].append(value)
+            elif value.startswith(told.get(key, "")):
+                told[key] = value
+        for key, known in (("GPU", source.gpu and source.gpu.name), ("cuDNN", source.cudnn_version)):
+            if known and source.format != "environment":
+                shown[key].append(str(known))
+    facts = {**told, **{key: listed(sorted(values)) for key, values in shown.items()}}
+    if family := next((name for words, name in _FAMILIES.items() if re.search(words, facts.get("OS", ""), re.I)), None):
+        facts["OS family"] = family
+    return {**facts, "batch size": str(subject.batch)} if subject.batch else facts
+
+
+def _agree(key: str, one: str, other: str) -> bool:
+    """Sources name the same thing more or less fully."""
+    short, long = sorted((one, other), key=len)
+    if key == "GPU":
+        return (
+            short.startswith("sm_") != long.startswith("sm_")
+            or long.lower().endswith(f" {short.lower()}")
+            or one == other
+        )
+    return one == other or (key in _VERSIONS and long.startswith((f"{short}.", f"{short}+")))

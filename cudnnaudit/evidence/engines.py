@@ -1,0 +1,174 @@
+"""Puts trtexec's files together as engines, and judges their layers by tactic."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cudnnaudit.evidence.classifier import classify_kernel
+from cudnnaudit.evidence.gpus import identify
+from cudnnaudit.model.audit import Operation, Reading
+from cudnnaudit.model.engines import Engine, Layer
+from cudnnaudit.model.kernels import Classification, Kernel
+from cudnnaudit.model.names import Api, Evidence, Purpose, Role, Verdict
+from cudnnaudit.model.plans import Plan
+from cudnnaudit.model.problems import Tensor
+
+_DETAIL = "build the engine with --profilingVerbosity=detailed, and pass --exportLayerInfo=FILE"
+_TIMING = "--dumpProfile --separateProfileRun --exportProfile=FILE"
+_SAME_ENGINE = 0.95
+_SAME_BUILD = 0.5
+"""A build log shows a compiled subgraph as one layer, and the exports show its parts."""
+_PURPOSES = {
+    r"pool": Purpose.POOLING,
+    r"gemm|matrix|fullyconn": Purpose.GEMM,
+    r"pointwise|elementwise|scale|activation|unary": Purpose.ELEMENTWISE,
+    r"softmax|reduce": Purpose.REDUCTION,
+    r"norm": Purpose.NORMALISATION,
+    r"shuffle|slice|padding|concat|copy|gather": Purpose.COPY,
+}
+
+
+class Engines(NamedTuple):
+    engines: tuple[Engine, ...]
+    operations: list[Operation]
+    kernels: list[Kernel]
+    notes: list[str]
+
+
+def assemble_engines(readings: Sequence[Reading]) -> Engines:
+    parts = [replace(reading.engine, input=index) for index, reading in enumerate(readings) if reading.engine]
+    groups: list[list[Engine]] = []
+    for part in sorted(parts, key=lambda part: (-_detail(part), not part.names)):
+        paths = {id(group): [readings[each.input].input.path for each in (part, group[0])] for group in groups}
+        fitting = [group for group in groups if _fit(part, group)]
+        if best := max(fitting, key=lambda g: (_fit(part, g), _kinship(*paths[id(g)])), default=None):
+            best.append(part)
+        else:
+            groups.append([part])
+    found = Engines(tuple(map(_merged, groups)), [], [], [])
+    for engine in found.engines:
+        gpu = identify(engine.device) or readings[engine.input].input.gpu
+        found.operations.extend(replace(_operation(engine, each), gpu=gpu) for each in engine.layers if each.problem)
+        found.kernels.extend(_kernels(engine))
+        found.notes.extend(f"{readings[engine.input].input.path}: {gap}." for gap in _gaps(engine))
+    if len(groups) > 1:
+        found.notes.append(
+            f"The trtexec files describe {len(groups)} different engines; `cudnnaudit diff` compares two."
+        )
+    return found
+
+
+def classify_layer(layer: Layer) -> Classification:
+    named = classify_kernel(layer.tactic_name) if layer.tactic_name else None
+    if layer.is_reformat:
+        return Classification(Verdict.NO, Purpose.TRANSPOSE, "it converts between formats")
+    typed = next(
+        (purpose for words, purpose in _PURPOSES.items() if re.search(words, layer.type, re.I)), Purpose.UNKNOWN
+    )
+    purpose = Purpose.CONVOLUTION if layer.problem else named.purpose if named and named.role is Role.MATH else typed
+    return (
+        replace(named, purpose=purpose)
+        if named
+        else Classification(Verdict.UNKNOWN, purpose, "its tactic is not named")
+    )
+
+
+def _detail(part: Engine) -> int:
+    return max((1 + bool(each.type) + bool(each.problem and each.problem.w) for each in part.layers), default=0)
+
+
+def _fit(part: Engine, group: Sequence[Engine]) -> float:
+    """How surely the part is of the group's engine, which has at most one file of each kind. 0 if it is not."""
+    if any(each.format == part.format for each in group):
+        return 0
+    ours, theirs = part.names, group[0].names
+    if not (ours and theirs):
+        return _SAME_BUILD
+    shared = len(ours & theirs) / len(ours)
+    is_log = "trtexec-log" in (part.format, group[0].format)
+    return len(ours & theirs) / len(ours | theirs) if shared >= (_SAME_BUILD if is_log else _SAME_ENGINE) else 0
+
+
+def _kinship(one: str, other: str) -> int:
+    """Of two builds with the same layer names, a file belongs to the one whose path starts most like its own."""
+    return next((index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), len(one))
+
+
+def _merged(group: Sequence[Engine]) -> Engine:
+    """The exports are more exact than the log, which knows more."""
+    exports_first = sorted(group, key=lambda part: part.format == "trtexec-log")
+    timed = next((part for part in exports_first if part.times), group[0])
+    log = exports_first[-1]
+    named = {layer.name: layer.tactic_name for layer in log.layers}
+    layers = [replace(each, tactic_name=each.tactic_name or named.get(each.name)) for each in group[0].layers]
+    known = {layer.name for layer in layers}
+    layers += [Layer(name) for name in timed.times if name not in known]
+    shape = next((layer.x.dims for layer in layers if layer.problem and layer.x and layer.x.dims), (-1,))
+    batch = log.batch or (shape[0] if shape[0] > 0 else None)
+    return replace(
+        log,
+        input=group[0].input,
+        layers=tuple(_with_batch(layer, batch) for layer in layers),
+        times=timed.times,
+        iterations=timed.iterations,
+        latency=next((part.latency for part in exports_first if part.latency), None),
+        batch=batch,
+    )
+
+
+def _with_batch(layer: Layer, batch: int | None) -> Layer:
+    def filled(tensor: Tensor | None) -> Tensor | None:
+        return (
+            replace(tensor, dims=(batch, *tensor.dims[1:])) if batch and tensor and tensor.dims[:1] == (-1,) else tensor
+        )
+
+    problem = layer.problem and replace(layer.problem, x=filled(layer.problem.x), y=filled(layer.problem.y))
+    return replace(layer, problem=problem)
+
+
+def _operation(engine: Engine, layer: Layer) -> Operation:
+    assert layer.problem
+    verdict = classify_layer(layer).tensor_cores
+    is_timed = layer.name in engine.times
+    return Operation(
+        id=0,
+        problem=layer.problem,
+        plan=Plan(Api.TENSORRT, tactic=layer.tactic_name or (None if layer.tactic is None else f"{layer.tactic:#x}")),
+        input=engine.input,
+        first_line=layer.line,
+        calls=1,
+        name=layer.name,
+        framework="TensorRT",
+        kernels=(layer.tactic_name,) if layer.tactic_name else (),
+        gpu_time_us=engine.time_of(layer) if is_timed else None,
+        timed_calls=int(is_timed),
+        seen=frozenset({(verdict, Evidence.KERNEL)} if layer.tactic_name else ()),
+    )
+
+
+def _kernels(engine: Engine) -> Iterator[Kernel]:
+    """A convolution under its tactic's name; any other layer that took time under its own."""
+    groups: dict[str, list[Layer]] = {}
+    for layer in {layer.name: layer for layer in engine.layers}.values():
+        if engine.time_of(layer) or (layer.problem and layer.tactic_name):
+            groups.setdefault((layer.problem and layer.tactic_name) or layer.name, []).append(layer)
+    for name, layers in groups.items():
+        named = classify_layer(layers[0])
+        evidence = Evidence.NONE if named.tensor_cores is Verdict.UNKNOWN else Evidence.KERNEL
+        time = sum(map(engine.time_of, layers)) if engine.times else None
+        yield Kernel(name, named, named.tensor_cores, evidence, len(layers), time, engine.input)
+
+
+def _gaps(engine: Engine) -> Iterator[str]:
+    convolutions = [layer for layer in engine.layers if layer.problem]
+    if not any(layer.type for layer in engine.layers):
+        yield f"it holds {'layer names only' if engine.layers else 'no layers'}; for types and tactics, {_DETAIL}"
+    elif any(layer.problem and not layer.problem.w for layer in convolutions):
+        yield f"a build log gives no filter shapes; for those, {_DETAIL}"
+    if convolutions and not engine.times:
+        yield f"there are no layer times; trtexec writes them with {_TIMING}"
+    if any(layer.type == "Myelin" for layer in engine.layers):
+        yield "convolutions within a compiled subgraph (ForeignNode) are not shown"

@@ -1,0 +1,129 @@
+"""How runs differ. Times are microseconds for one step."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cudnnaudit.model.audit import Input
+from cudnnaudit.model.names import Word
+
+
+class Pattern(Word):
+    NO_CHANGE = "no change"
+    ALL_SLOWER = "everything slower alike"
+    FEW_SLOWER = "a few operations slower"
+    MANY_SLOWER = "many operations slower"
+    OUTLIERS = "a few unstable outliers"
+    ALL_FASTER = "everything faster alike"
+    FEW_FASTER = "a few operations faster"
+    MANY_FASTER = "many operations faster"
+    OFFSETTING = "changes that offset each other"
+    WITHOUT_TIMES = "changed plans"
+    TOTAL_ONLY = "only the total is known"
+
+
+class Difference(NamedTuple):
+    key: str
+    before: str
+    after: str
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    name: str
+    before_us: float | None
+    after_us: float | None
+    """0 where it did not run; None without times."""
+    status: str
+    """`slower`, `faster`, `unstable`, `appeared`, `vanished`, or `changed` where only its plan did."""
+    differences: tuple[Difference, ...] = ()
+    lost_tensor_cores: bool = False
+    is_certain: bool = True
+    """False where there are too few calls to tell it from noise."""
+    parts: tuple[Change, ...] = ()
+    """Of a group, such as one operator at all its shapes: those that changed."""
+
+    @property
+    def delta_us(self) -> float:
+        return (self.after_us or 0) - (self.before_us or 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    name: str
+    inputs: tuple[Input, ...]
+    steps: int
+    time_us: float | None
+    batch: int | None = None
+
+    @property
+    def items_per_second(self) -> float | None:
+        return self.batch / self.time_us * 1e6 if self.batch and self.time_us else None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    before: Side
+    after: Side
+    basis: str | None
+    """What the times are: `kernel time`, `layer time`, `operator time` (CPU) or `GPU compute time`."""
+    pattern: Pattern
+    explanation: str
+    environment: tuple[Difference, ...] = ()
+    """The one to hold fixed first comes first."""
+    changes: tuple[Change, ...] = ()
+    """The largest first."""
+    purposes: tuple[Change, ...] = ()
+    """The whole time, by kind of work."""
+    notes: tuple[str, ...] = ()
+    compared: int = 0
+    """How many things there were to compare."""
+
+    @property
+    def total_ratio(self) -> float | None:
+        before, after = self.before.time_us, self.after.time_us
+        return after / before if before and after else None
+
+    @property
+    def lost_tensor_cores(self) -> list[Change]:
+        return [change for change in self.changes if change.lost_tensor_cores]
+
+    def is_slower(self, max_slowdown: float) -> bool:
+        return (self.total_ratio or 0) > 1 + max_slowdown
+
+    def share(self, change: Change) -> float | None:
+        """Its part in the total change; negative where it works against that. None where the total stays put."""
+        if abs((self.total_ratio or 1) - 1) < 0.01:
+            return None
+        return change.delta_us / ((self.after.time_us or 0) - (self.before.time_us or 0))
+
+
+@dataclass(frozen=True, slots=True)
+class Regression:
+    """A batch size with less throughput than a smaller one. The comparison's times are for one item."""
+
+    run: Side
+    against: Side
+    comparison: Comparison
+
+    @property
+    def batch(self) -> int | None:
+        return self.run.batch
+
+    @property
+    def fall(self) -> float:
+        return 1 - (self.run.items_per_second or 0) / (self.against.items_per_second or 1)
+
+
+@dataclass(frozen=True)
+class Series:
+    runs: tuple[Side, ...]
+    """By batch size."""
+    basis: str
+    regressions: tuple[Regression, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def best(self) -> Side:
+        return max(self.runs, key=lambda run: run.items_per_second or 0)

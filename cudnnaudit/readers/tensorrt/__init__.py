@@ -1,0 +1,1 @@
+"""Reads what trtexec writes: its three JSON exports and its console log."""

@@ -1,0 +1,180 @@
+"""trtexec's console log: the options, the builder's timings, the engine's layers, and the results."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from cudnnaudit.model.engines import Engine, Latency, Layer, LayerTime
+from cudnnaudit.model.events import Device
+from cudnnaudit.model.problems import Tensor
+from cudnnaudit.readers.limits import MAX_LINE_BYTES
+from cudnnaudit.readers.tensorrt.exports import add_time
+from cudnnaudit.readers.tensorrt.layers import data_type, from_entry, tactic_id, with_problem
+from cudnnaudit.readers.tensorrt.tactics import TacticTimings
+
+_LONGEST = 1 << 16
+_PREFIX = re.compile(r"(?:.{0,120}?\[\d\d/\d\d/\d{4}-[\d:]+\] ?)?(?:\[(?:[VIWE]|TRT)\] ?)*")
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
+_NUMBER = r"\d+(?:\.\d+)?(?:e[-+]?\d\d?)?"
+_BUILT_LAYER = re.compile(r"Layer\((\w+)\): (.*?), Tactic: (\S+), (.*?) ?-> ?(.*)")
+_TENSOR = re.compile(r"[\[(](\w+)[(\[]([-\d,:]{0,200})[)\]][\])]")
+_INSPECTED_LAYER = re.compile(r"Name: (.*?), LayerType: (\w+), (.*)")
+_INSPECTED_TENSOR = r"{}: \[ \{{.*?Dimensions: (\[[-\d,]*\]), Format/Datatype: (.*?) \}}"
+_INSPECTED_VALUE = re.compile(r"(?:^|, )(\w+): (\[[-\d,]*\]|[\w.-]+)(?=,|$)")
+_STATISTIC = re.compile(rf"(max|mean|median) = ({_NUMBER}) ms")
+_PRECISIONS = {"FP16": "float16", "BF16": "bfloat16", "INT8": "int8", "FP8": "fp8_e4m3"}
+_FACTS = {
+    "version": r"TensorRT version: (\d+\.[\d.]+)",
+    "device": r"Selected Device: (.+)",
+    "capability": r"Compute Capability: (\d{1,2}\.\d)",
+    "precision": r"Precision: (\S+)",
+    "batch": r"(?:(?:Created i|I)nput binding for .* with dimensions|Input inference shape ?: .*=) ?(\d{1,9})x",
+    "implicit batch": r"Batch: (\d{1,9})$",
+    "variation": rf"\* GPU compute time is unstable, with coefficient of variance = ({_NUMBER})%",
+    "latency": r"GPU Compute Time: (min = .*)",
+    "command": r"&&&& RUNNING TensorRT.trtexec (.*)",
+    "workspace": r"(Some tactics do not have sufficient workspace)",
+}
+_FACT = re.compile("|".join(_FACTS.values()))
+
+
+class ConsoleReader:
+    """Watches an input's blocks on their way to the log reader."""
+
+    def __init__(self) -> None:
+        self._facts: dict[str, str] = {}
+        self._timings = TacticTimings()
+        self._built: list[Layer] = []
+        self._inspected: list[Layer] = []
+        self._times: dict[str, LayerTime] = {}
+        self._iterations: int | None = None
+        self._in_profile = False
+        self._row: re.Pattern[str] | None = None
+
+    def watch(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        rest, number = b"", 0
+        for block in blocks:
+            *lines, rest = (rest[-MAX_LINE_BYTES:] + block).split(b"\n")
+            for raw in lines:
+                self._feed(raw, number := number + 1)
+            yield block  # A last line without its newline may be cut, and is left out.
+
+    def engine(self) -> Engine:
+        facts = self._facts
+        batch = max(
+            int(facts.get("batch", 0)), int(facts.get("implicit batch", 0)) * (facts.get("implicit batch") != "1")
+        )
+        major, _, minor = facts.get("capability", "").partition(".")
+        # The option is printed for a loaded engine too, and then says nothing of it.
+        asked = "" if "--loadEngine" in facts.get("command", "") else facts.get("precision", "")
+        return Engine(
+            "trtexec-log",
+            layers=tuple(self._inspected or map(self._timings.named, self._built)),
+            times=self._times,
+            iterations=self._iterations,
+            latency=self._latency(),
+            device=Device(facts.get("device"), (int(major), int(minor)) if major else None)
+            if "device" in facts
+            else None,
+            precisions=frozenset(dtype for word, dtype in _PRECISIONS.items() if word in asked.split("+")),
+            batch=batch or None,
+            candidates=self._timings.candidates(),
+            reformats_us=self._timings.reformats_us,
+            lacked_workspace="workspace" in facts,
+        )
+
+    def environment(self) -> dict[str, str]:
+        command, found = self._facts.get("command", ""), {}
+        if version := self._facts.get("version") or _version(command):
+            found["TensorRT"] = version
+        if program := re.search(r"# (.*?trtexec(?:\.exe)?)\b", command):
+            is_windows, is_linux = re.search(r"\\|\.exe", program[1]), "/" in program[1]
+            found.update({"OS family": "Windows" if is_windows else "Linux"} if is_windows or is_linux else {})
+        return found
+
+    def _feed(self, raw: bytes, number: int) -> None:
+        text = _ESCAPE.sub("", raw[:_LONGEST].decode("utf-8", "replace"))
+        prefix = _PREFIX.match(text)
+        text = text[prefix.end() if prefix else 0 :].strip()
+        if not text or self._timings.feed(text) or (self._in_profile and self._profile_row(text)):
+            return
+        if start := re.match(r"=== Profile \((\d{1,9}) iterations", text):
+            self._iterations, self._in_profile, self._row, self._times = int(start[1]), True, None, {}
+        elif text == "Engine Layer Information:":  # Calibration builds an engine of its own first.
+            self._built = []
+        elif text == "Layers:":
+            self._inspected = []
+        elif built := _BUILT_LAYER.match(text):
+            layer = Layer(
+                built[2], built[1], _tensor(built[4]), _tensor(built[5]), tactic=tactic_id(built[3]), line=number
+            )
+            self._built.append(with_problem(layer, {}))
+        elif inspected := _INSPECTED_LAYER.match(text):
+            self._inspected.append(from_entry(_entry(*inspected.groups()), number))
+        elif (fact := _FACT.search(text) if "&&&&" in text else _FACT.match(text)) and fact.lastindex:
+            self._facts.setdefault(list(_FACTS)[fact.lastindex - 1], fact[fact.lastindex])
+
+    def _profile_row(self, text: str) -> bool:
+        """The layer's name comes first up to TensorRT 8.5, and last since."""
+        if self._row is None:
+            if "Layer" in text and "Time" in text:
+                median = rf"(?P<median>{_NUMBER})\s+" if "Median" in text else "(?P<median>)"
+                numbers = rf"{_NUMBER}\s+(?P<mean>{_NUMBER})\s+{median}{_NUMBER}"
+                self._row = re.compile(
+                    rf"(?P<name>.*?\S)\s+{numbers}" if text.startswith("Layer") else rf"{numbers}\s+(?P<name>.+)"
+                )
+            return self._row is not None
+        row = self._row.fullmatch(" ".join(text.split()))
+        if row and row["name"] == "Total":
+            self._in_profile = False
+        elif row:
+            add_time(
+                self._times,
+                row["name"],
+                LayerTime(float(row["mean"]) * 1000, float(row["median"]) * 1000 if row["median"] else None),
+            )
+        return row is not None
+
+    def _latency(self) -> Latency | None:
+        found = {name: float(value) * 1000 for name, value in _STATISTIC.findall(self._facts.get("latency", ""))}
+        if len(found) < 3 or not found["median"]:
+            return None
+        variation = float(self._facts["variation"]) / 100 if "variation" in self._facts else None
+        return Latency(found["median"], found["mean"], found["max"], variation)
+
+
+def _version(command: str) -> str | None:
+    """v8401 is 8.4.0 or 8.4.1, as the version pleases, so only two parts are taken. v101601 is 10.16."""
+    match = re.search(r"\[TensorRT v(?:(\d)(\d)\d\d|(\d\d)(\d\d)\d\d)\]", command)
+    return ".".join(str(int(part)) for part in match.groups() if part) if match else None
+
+
+def _tensor(text: str) -> Tensor | None:
+    """`x[Float(-2,1,28,28)]`, or `x (Int8[1,64:32,552,968])` with the vector's width after the channels."""
+    match = _TENSOR.search(text)
+    axes = [re.fullmatch(r"(-?\d{1,18})(?::(\d{1,3}))?", axis) for axis in match[2].split(",")] if match else []
+    if not (match and all(axes)):
+        return None
+    tensor = Tensor(data_type(match[1]), tuple(max(int(axis[1]), -1) for axis in axes if axis))
+    # For half precision the same mark also means channels-last data with padded channels.
+    width = max(int(axis[2] or 1) for axis in axes if axis)
+    return replace(tensor, vector=width) if tensor.dtype == "int8" and width else tensor
+
+
+def _entry(name: str, kind: str, text: str) -> dict[str, Any]:
+    """The one-line form of --dumpLayerInfo, as --exportLayerInfo would have it."""
+    entry: dict[str, Any] = {}
+    for key, value in _INSPECTED_VALUE.findall(text):
+        entry.setdefault(key, value)
+        with suppress(ValueError):
+            entry[key] = json.loads(value)
+    for key in ("Inputs", "Outputs"):
+        with suppress(ValueError):
+            tensor = re.search(_INSPECTED_TENSOR.format(key), text)
+            entry[key] = tensor and [{"Dimensions": json.loads(tensor[1]), "Format/Datatype": tensor[2]}]
+    return {**entry, "Name": name, "LayerType": kind}

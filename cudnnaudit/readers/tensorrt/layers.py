@@ -1,0 +1,93 @@
+"""Turns the engine inspector's description of a layer into a `Layer`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from cudnnaudit.model.engines import Layer
+from cudnnaudit.model.names import Kind
+from cudnnaudit.model.problems import Dims, Problem, Tensor, output_sizes, packed_strides
+
+# TensorRT 8 describes formats in words ("Thirty-two wide channel vectorized row major Int8 format"); 10 names the type.
+_TYPES = {
+    r"bf16|bfloat16": "bfloat16",
+    r"fp16|half": "float16",
+    r"fp32|float\b": "float32",
+    r"uint8": "uint8",
+    r"int8": "int8",
+    r"fp8": "fp8_e4m3",
+    r"int32": "int32",
+}
+_WIDTHS = {"two": 2, "four": 4, "eight": 8, "sixteen": 16, "thirty-two": 32}
+
+
+def data_type(text: str) -> str:
+    return next((name for pattern, name in _TYPES.items() if re.search(pattern, text, re.I)), "unknown")
+
+
+def tactic_id(text: object) -> int | None:
+    """Printed in hex, or by older versions in signed decimal."""
+    match = re.fullmatch(r"0x[0-9a-fA-F]{1,16}|-?\d{1,20}", str(text))
+    return int(match[0], 16 if "x" in match[0] else 10) % 2**64 if match else None
+
+
+def from_entry(entry: Mapping[str, Any], line: int | None = None) -> Layer:
+    name = entry.get("TacticName")
+    layer = Layer(
+        str(entry["Name"]),
+        str(entry.get("LayerType", "")),
+        _tensor(entry.get("Inputs")),
+        _tensor(entry.get("Outputs")),
+        tactic=tactic_id(entry.get("TacticValue")),
+        tactic_name=name if isinstance(name, str) and name else None,
+        quantises=entry.get("Origin") == "QDQ",
+        line=line,
+    )
+    # A convolution that is fused with its pooling has its keys prefixed.
+    is_pooled = "ConvKernel" in entry
+    return with_problem(layer, {key.removeprefix("Conv" * is_pooled): value for key, value in entry.items()})
+
+
+def with_problem(layer: Layer, geometry: Mapping[str, Any]) -> Layer:
+    """A build log gives no geometry, so there a convolution has its x and y and no filter."""
+    kinds = f"{layer.type} {geometry.get('ParameterType', '')}".lower()
+    if not re.search(r"conv(?!er)|correlation", kinds):
+        return layer
+    is_transposed = "deconv" in kinds
+    kind, x, y = (Kind.CONV_BWD_DATA, layer.y, layer.x) if is_transposed else (Kind.CONV_FWD, layer.x, layer.y)
+    window, stride, before, after, dilation = (
+        _dims(geometry.get(key)) for key in ("Kernel", "Stride", "PrePadding", "PostPadding", "Dilation")
+    )
+    groups, axes = geometry.get("Groups", 1), (window, stride, before, after, dilation)
+    is_known = type(groups) is int and groups > 0 and min((*window, *stride, 1)) > 0
+    if not (
+        is_known
+        and layer.x
+        and x
+        and y
+        and {len(axis) + 2 for axis in axes} == {len(x.dims), len(y.dims)} == {len(x.dims)}
+    ):
+        return replace(layer, problem=Problem(kind, x, y=y, depthwise_kernel="depthwise" in kinds))
+    if "PoolingWindowSize" in geometry and min(x.dims[2:], default=0) > 0:
+        y = replace(y, dims=(*y.dims[:2], *output_sizes(x.dims[2:], *axes)), strides=())
+    outputs = geometry.get("OutMaps") if not is_transposed else None
+    w = Tensor(layer.x.dtype, (outputs if type(outputs) is int else y.dims[1], x.dims[1] // groups, *window))
+    return replace(layer, problem=Problem(kind, x, w, y, stride, before, after, dilation, groups))
+
+
+def _tensor(tensors: object) -> Tensor | None:
+    if not (isinstance(tensors, list) and tensors and isinstance(tensors[0], dict)):
+        return None
+    dims = _dims(tensors[0].get("Dimensions"))
+    text = " ".join(str(tensors[0].get(key, "")) for key in ("Format/Datatype", "Datatype", "Format")).lower().strip()
+    vector = _WIDTHS.get(text.partition(" wide")[0], 1)
+    is_laid_out = " major" in text and vector == 1 and len(dims) > 2 and min(dims) > 0
+    strides = packed_strides(dims, channels_last="channel major" in text) if is_laid_out else ()
+    return Tensor(data_type(text), dims, strides, vector)
+
+
+def _dims(value: object) -> Dims:
+    return tuple(max(n, -1) for n in value) if isinstance(value, list) and all(type(n) is int for n in value) else ()

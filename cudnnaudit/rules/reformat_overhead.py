@@ -1,0 +1,52 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudnnaudit.model.audit import Run
+from cudnnaudit.model.engines import Engine, Layer
+from cudnnaudit.model.names import Severity
+from cudnnaudit.model.wording import counted, duration, percent
+from cudnnaudit.rules.rule import Cause, rule
+
+_LARGE, _NOTICEABLE = 0.1, 0.05
+_CAUSES = {
+    "at the engine's inputs and outputs": "pass the engine's own formats (--inputIOFormats, --outputIOFormats)",
+    "in Q/DQ nodes that were not fused": "quantise residual branches and pooling too, so that the nodes fuse",
+    "between layers of different formats": "keep neighbours in one precision, with channels in multiples of 32",
+}
+
+
+@rule("reformat-overhead", Severity.WARNING)
+def reformat_overhead(run: Run) -> Iterator[Cause]:
+    """TensorRT: reformat layers take over a tenth of the engine's time.
+
+    A reformat copies a tensor into another type or layout, and computes nothing. They come where neighbouring layers
+    differ in format, at the engine's inputs and outputs, and for Q/DQ nodes that could not be fused. They can make
+    an INT8 engine slower than an FP16 one.
+
+    The finding says which of the three costs most. From 5% of the time it is a note. It needs layer times.
+    """
+    for engine in run.engines:
+        reformats = [layer for layer in engine.layers if layer.is_reformat and engine.time_of(layer)]
+        costs = {
+            cause: sum(engine.time_of(each) for each in reformats if _cause(engine, each) == cause) for cause in _CAUSES
+        }
+        total = sum(costs.values())
+        if total <= _NOTICEABLE * engine.time_us:
+            continue
+        names, ranked = {layer.name for layer in reformats}, sorted(costs, key=lambda cause: -costs[cause])
+        yield Cause(
+            f"{counted(len(reformats), 'reformat layer')} took {percent(total / engine.time_us)} of the engine's time",
+            "they only copy data: "
+            + ", ".join(f"{duration(costs[cause])} {cause}" for cause in ranked if costs[cause]),
+            _CAUSES[ranked[0]],
+            severity=None if total > _LARGE * engine.time_us else Severity.NOTE,
+            kernels=[kernel for kernel in run.kernels if kernel.input == engine.input and kernel.name in names],
+            is_ranked=False,
+        )
+
+
+def _cause(engine: Engine, layer: Layer) -> str:
+    at_the_ends, unfused, between = _CAUSES
+    working = [each for each in engine.layers if engine.time_of(each)]
+    return at_the_ends if layer is working[0] or layer is working[-1] else unfused if layer.quantises else between

@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudnnaudit.model.audit import Run
+from cudnnaudit.model.names import Severity
+from cudnnaudit.model.wording import duration, listed, percent
+from cudnnaudit.rules.rule import Cause, rule
+
+_VARIATION = 0.1
+_SKEW = 0.05
+_FIX = "stop other users of the GPU, a desktop too; lock its clocks; pass --useSpinWait; then build and time again"
+
+
+@rule("unstable-timing", Severity.WARNING)
+def unstable_timing(run: Run) -> Iterator[Cause]:
+    """TensorRT: the engine's timings vary too much to be trusted.
+
+    It fires when the standard deviation of an inference's GPU time is over a tenth of its mean, or when layers' means
+    lie so far above their medians that rare slow calls take over 5% of the time.
+
+    Another process on the GPU, a Windows desktop or changing clocks are the usual causes. They also mislead the
+    builder, which chooses tactics by timing them.
+    """
+    for engine in run.engines:
+        signs, latency = [], engine.latency
+        if latency and (latency.variation or 0) > _VARIATION:
+            spread = f"{duration(latency.median_us)} in the median and up to {duration(latency.max_us)}"
+            signs.append(f"an inference varies by {percent(latency.variation or 0)} ({spread})")
+        excess = {name: t.mean_us - t.median_us for name, t in engine.times.items() if t.median_us is not None}
+        if (total := sum(excess.values())) > _SKEW * engine.time_us:
+            worst = sorted((name for name in excess if excess[name] > _SKEW * total), key=lambda name: -excess[name])
+            where = f", most in {listed(worst, most=3)}" if worst else ""
+            signs.append(f"rare slow calls take {percent(total / engine.time_us)} of the layers' time{where}")
+        if signs:
+            yield Cause("the engine's timings are unstable", "; ".join(signs), _FIX, input=engine.input)
