@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import lzma
 import statistics
 import subprocess
 import sys
@@ -16,6 +17,14 @@ _PEAK = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL);"
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
+
+
+def write_log(path: Path, size: int) -> None:
+    """A ResNet-18 sample, repeated to at least `size` bytes."""
+    sample = lzma.decompress((SAMPLES / "h200/resnet18-fp16-b8-stdout.log.xz").read_bytes())
+    with path.open("wb") as file:
+        while file.tell() < size:
+            file.write(sample)
 
 
 def seconds(command: Sequence[str]) -> float:

@@ -10,11 +10,13 @@ from cudnnaudit.errors import AuditError, InputError, MissingError, UsageError
 if TYPE_CHECKING:
     from cudnnaudit.api import check, parse
     from cudnnaudit.compare.api import diff, scaling
+    from cudnnaudit.compare.results import Diff, Scaling
     from cudnnaudit.evidence.classifier import classify_kernel
     from cudnnaudit.live.replaying import reproduce
+    from cudnnaudit.live.results import Reproduction
     from cudnnaudit.live.watch import watch
     from cudnnaudit.readers.cudnn_log.log import Log
-    from cudnnaudit.report import Diff, Report, Reproduction, Scaling
+    from cudnnaudit.report import Report
 
 __version__ = "0.1.0"
 __all__ = [
@@ -43,11 +45,11 @@ _HOMES = {
     "parse": "api",
     "Log": "readers.cudnn_log.log",
     "Report": "report",
-    "Diff": "report",
-    "Scaling": "report",
+    "Diff": "compare.results",
+    "Scaling": "compare.results",
     "diff": "compare.api",
     "scaling": "compare.api",
-    "Reproduction": "report",
+    "Reproduction": "live.results",
     "reproduce": "live.replaying",
     "watch": "live.watch",
 }

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
 from dataclasses import fields
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
-from cudnnaudit import reading, rules
-from cudnnaudit.errors import InputError, UsageError
+from cudnnaudit import rules
+from cudnnaudit.errors import InputError
 from cudnnaudit.evidence.gpus import parse_gpu
 from cudnnaudit.evidence.run import assemble
-from cudnnaudit.model.audit import Reading
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.readers import detect
 from cudnnaudit.readers.source import Location, Progress, Source
 from cudnnaudit.report import Report
+from cudnnaudit.scheduling import read_all
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from cudnnaudit.readers.cudnn_log.log import Log
 
 
@@ -41,32 +43,31 @@ def check(
     gpu: str | Gpu | None = None,
     select: rules.Names = None,
     ignore: rules.Names = None,
+    baseline: str | os.PathLike[str] | None = None,
+    jobs: int | None = 1,
+    executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> Report:
     """Audits logs and profiles: files, folders, binary files or parsed logs, as one run.
 
-    `gpu` stands in where an input names none. `select` and `ignore` take rule names. Raises `InputError` for an
-    input that cannot be read, and `UsageError` for an unknown GPU or rule.
+    `gpu` stands in where an input names none. `select` and `ignore` take rule names. Findings that the `baseline` file
+    holds are marked as known. `jobs` processes (None: one for each core) or any `executor` read the files.
+
+    Raises `UsageError` for an unknown GPU or rule, and `InputError` if no input can be read. If only some cannot, the
+    report lists them as `unreadable`.
     """
-    given, chosen = resolve_gpu(gpu), rules.choose(select, ignore)
-    run = assemble(read_all(paths, given, progress), given)
-    return Report(**{field.name: getattr(run, field.name) for field in fields(run)}, findings=rules.apply(chosen, run))
+    given, chosen, known = resolve_gpu(gpu), rules.choose(select, ignore), None
+    if baseline is not None:
+        from cudnnaudit.baseline import load, mark
+
+        known = load(baseline)
+    run = assemble(read_all(paths, given, progress, jobs=jobs, executor=executor), given)
+    if len(run.unreadable) == len(run.inputs):
+        raise InputError(run.inputs[0].path, run.inputs[0].error or "")
+    findings = rules.apply(chosen, run)
+    parts = {field.name: getattr(run, field.name) for field in fields(run)}
+    return Report(**parts, findings=findings if known is None else mark(findings, run, known))
 
 
 def resolve_gpu(gpu: str | Gpu | None) -> Gpu | None:
     return gpu if gpu is None or isinstance(gpu, Gpu) else parse_gpu(str(gpu))
-
-
-def read_all(
-    paths: Sequence[Location | Log], given: Gpu | None, progress: Progress | None, *, every_operator: bool = False
-) -> list[Reading]:
-    if not paths:
-        raise UsageError("there is no input to check")
-    sources = [source for path in paths for source in _sources(path, progress)]
-    return [reading.read(source, index, given, every_operator=every_operator) for index, source in enumerate(sources)]
-
-
-def _sources(path: Location | Log, progress: Progress | None) -> list[Source]:
-    if isinstance(source := getattr(path, "source", None), Source):
-        return [source]
-    return [Source(each, progress) for each in reading.expand(cast(Location, path))]

@@ -84,15 +84,20 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
 
 
 def _prepare(item: pytest.Item) -> None:
-    from cudnnaudit.errors import UsageError
+    from cudnnaudit import baseline
+    from cudnnaudit.errors import AuditError, UsageError
     from cudnnaudit.live.guard import Guard
+    from cudnnaudit.settings import find_settings
 
     markers = list(item.iter_markers(_NAME))
     try:
         if any(marker.args for marker in markers):
             raise UsageError(f"{_NAME} takes keywords only")
-        _guards[item] = Guard({k: v for marker in markers[::-1] for k, v in marker.kwargs.items()} if markers else None)
-    except UsageError as error:
+        if (settings := find_settings(item.path.parent)).baseline:
+            baseline.load(settings.baseline)
+        options = {key: value for marker in markers[::-1] for key, value in marker.kwargs.items()}
+        _guards[item] = Guard(options if markers else None, settings)
+    except AuditError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
     if (cause := _why_no_gpu()) and not item.config.getoption("tensor_cores_require_gpu"):
         pytest.skip(cause)

@@ -115,6 +115,8 @@ def _with_profiles(reading: Reading, given: Gpu | None) -> Reading:
         format="+".join(formats),
         gpu=summary.gpu if summary.gpu and summary.records else choose_gpu(named, given),
         kernels=sum(kernel.calls for profile in profiles for kernel in profile.kernels),
+        processes=summary.processes
+        or tuple((number, profile.rank) for profile in profiles for number in sorted(profile.processes)),
         is_partial=any(profile.is_partial for profile in profiles),
         names_operators=all(profile.operators and not profile.replayed for profile in profiles),
         environment=(*summary.environment, *(fact for profile in profiles for fact in profile.environment)),
@@ -143,6 +145,7 @@ def _read_log(source: Source, blocks: Iterable[bytes], index: int, given: Gpu | 
     summary = Input(
         source.name, "cudnn-log", events.version, gpu, scanner.records, damaged, tuple(damage), events.warnings
     )
+    summary = replace(summary, processes=tuple((each, scanner.lanes.get(each, "")) for each in sorted(tally.processes)))
     return Reading(summary, operations, tuple(errors), tally.timeline, notes=tuple(_notes(summary, tally)))
 
 

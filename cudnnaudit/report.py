@@ -1,24 +1,70 @@
-"""The results that the public functions return: the model's values, able to export themselves."""
+"""The results that the public functions return: the model's values, able to print themselves in each format."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
 from cudnnaudit.model.audit import Audit
-from cudnnaudit.model.comparison import Comparison, Series
-from cudnnaudit.model.reproduction import Reproductions
-from cudnnaudit.reports import comparison, json, reproduction, text
+from cudnnaudit.reports import json, text
+from cudnnaudit.reports.terminal import PLAIN, Terminal
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from cudnnaudit.reports.pages.blocks import Page
 
-class Report(Audit):
-    """An audit that can export itself. `print(report)` gives the terminal report."""
+
+class Result:
+    """`print(result)` gives the terminal report, and a notebook shows the HTML one. Renderers load on use."""
+
+    def to_text(self, terminal: Terminal = PLAIN, *, folded: bool = True) -> str:
+        raise NotImplementedError
 
     def to_dict(self) -> dict[str, Any]:
         """What `--format json` prints."""
+        raise NotImplementedError
+
+    def to_csv(self) -> str:
+        raise NotImplementedError
+
+    def _page(self) -> Page:
+        raise NotImplementedError
+
+    def to_html(self) -> str:
+        from cudnnaudit.reports import html
+
+        return html.render(self._page())
+
+    def to_markdown(self, *, folded: bool = True) -> str:
+        from cudnnaudit.reports import markdown
+
+        return markdown.render(self._page(), folded=folded)
+
+    def _repr_html_(self) -> str:
+        from cudnnaudit.reports import html
+
+        return html.render_frame(self._page())
+
+    def __str__(self) -> str:
+        return self.to_text()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self._page().verdict}>"
+
+
+class Report(Result, Audit):
+    """What `cudnnaudit.check` returns."""
+
+    def to_text(self, terminal: Terminal = PLAIN, *, folded: bool = True) -> str:
+        return text.render(self, terminal, folded=folded)
+
+    def to_dict(self) -> dict[str, Any]:
         return json.document(self)
+
+    def to_csv(self) -> str:
+        from cudnnaudit.reports import csv
+
+        return csv.render_audit(self)
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each operation, with the columns of the JSON's `operations`."""
@@ -26,47 +72,10 @@ class Report(Audit):
 
         return pd.DataFrame([json.operation(op) for op in self.operations], columns=list(json.OPERATION_KEYS))
 
-    def __str__(self) -> str:
-        return text.render(self)
+    def _page(self) -> Page:
+        from cudnnaudit.reports.pages import audit
+
+        return audit.page(self)
 
     def __repr__(self) -> str:
         return f"<Report: {len(self.operations)} operations, {len(self.findings)} findings>"
-
-
-class Reproduction(Reproductions):
-    """What `cudnnaudit.reproduce` returns. `print(result)` gives the terminal report."""
-
-    def to_dict(self) -> dict[str, Any]:
-        return reproduction.document(self)
-
-    def __str__(self) -> str:
-        return reproduction.render(self)
-
-    def __repr__(self) -> str:
-        return f"<Reproduction: {len(self.findings)} findings on {self.machine.gpu.name}>"
-
-
-class Diff(Comparison):
-    """What `cudnnaudit.diff` returns."""
-
-    def to_dict(self) -> dict[str, Any]:
-        return comparison.diff_document(self)
-
-    def __str__(self) -> str:
-        return comparison.render_diff(self)
-
-    def __repr__(self) -> str:
-        return f"<Diff: {self.pattern}, {len(self.changes)} changes>"
-
-
-class Scaling(Series):
-    """What `cudnnaudit.scaling` returns."""
-
-    def to_dict(self) -> dict[str, Any]:
-        return comparison.scaling_document(self)
-
-    def __str__(self) -> str:
-        return comparison.render_scaling(self)
-
-    def __repr__(self) -> str:
-        return f"<Scaling: {len(self.runs)} runs, {len(self.regressions)} regressions>"

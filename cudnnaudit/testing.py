@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from cudnnaudit import api, rules
-from cudnnaudit.errors import UsageError
+from cudnnaudit import api, baseline, rules
+from cudnnaudit.errors import InputError, UsageError
 from cudnnaudit.model.audit import Audit, Finding
 from cudnnaudit.model.names import Severity, Verdict
 from cudnnaudit.model.wording import percent
 from cudnnaudit.report import Report
 from cudnnaudit.reports import text
+from cudnnaudit.settings import Settings, find_settings
 
 if TYPE_CHECKING:
     from cudnnaudit.readers.cudnn_log.log import Log
@@ -32,12 +33,16 @@ def assert_tensor_op_math(
     """Fails if convolutions left tensor-op math, or if none shows whether it did. Returns the report.
 
     `ignore` names rules to let pass. `min_share` also asks that `yes` and `likely` have that part of the FLOPs.
+    The project's settings apply too.
     """
     __tracebackhide__ = True
     validate(ignore=ignore, min_share=min_share)
     given: Any = getattr(log_or_report, "report", log_or_report)
-    report = given if isinstance(given, Report) else api.check(given, gpu=gpu)
-    if objection := shortfall([report], min_share) + findings_text(report, ignore):
+    settings = find_settings()
+    report = given if isinstance(given, Report) else api.check(given, gpu=gpu or settings.gpu)
+    for source in report.unreadable:
+        raise InputError(source.path, source.error or "")
+    if objection := shortfall([report], min_share) + findings_text(report, ignore, settings):
         raise AssertionError(objection.rstrip())
     return report
 
@@ -68,10 +73,20 @@ def shortfall(reports: Sequence[Audit], min_share: float | None) -> str:
     return ""
 
 
-def findings_text(report: Audit, ignore: rules.Names) -> str:
+def findings_text(report: Audit, ignore: rules.Names, settings: Settings) -> str:
     """Empty unless a finding says that convolutions left tensor-op math."""
-    kept = {rule.name for rule in rules.choose(None, ignore)}
-    failing = tuple(finding for finding in report.findings if finding.rule in kept and _leaves(report, finding))
+    if settings.fail_on == "never":
+        return ""
+    kept = {rule.name for rule in rules.choose(settings.select, (*settings.ignore, *rules.resolve(ignore)))}
+    findings = (
+        baseline.mark(report.findings, report, baseline.load(settings.baseline))
+        if settings.baseline
+        else report.findings
+    )
+    least = Severity(settings.fail_on or "warning")
+    failing = tuple(
+        each for each in findings if each.rule in kept and not each.is_known and _leaves(report, each, least)
+    )
     return (
         f"convolutions ran without tensor-op math\n\n{text.render(replace(report, findings=failing))}"
         if failing
@@ -79,10 +94,10 @@ def findings_text(report: Audit, ignore: rules.Names) -> str:
     )
 
 
-def _leaves(report: Audit, finding: Finding) -> bool:
+def _leaves(report: Audit, finding: Finding, least: Severity) -> bool:
     if finding.rule == "no-tensor-cores":
         return True
-    if finding.severity is Severity.NOTE or finding.rule in _OF_TIME:
+    if finding.severity.rank < least.rank or finding.rule in _OF_TIME:
         return False
     if finding.operations:
         return any(op.tensor_cores is Verdict.NO for op in report.operations_of(finding))

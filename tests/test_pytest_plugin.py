@@ -175,3 +175,12 @@ def test_asserting_on_a_saved_log(text, options, words):
 def test_a_share_in_percent_is_refused():
     with pytest.raises(cudnnaudit.UsageError, match="0 to 1"):
         assert_tensor_op_math(SAMPLES / "legacy-fp16.log", min_share=90)
+
+
+def test_the_projects_settings_apply(pytester, run):
+    pytester.makeconftest(CONFTEST)
+    pytester.makepyfile(TESTS)
+    pytester.makepyprojecttoml('[tool.cudnnaudit]\nignore = ["non-tensor-engine"]')
+    run("-k", "test_fails_marked").assert_outcomes(passed=1)
+    pytester.makepyprojecttoml('[tool.cudnnaudit]\nignored = ["non-tensor-engine"]')
+    run("-k", "test_fails_marked").stdout.fnmatch_lines(["*pyproject.toml: unknown setting*did you mean ignore?"])

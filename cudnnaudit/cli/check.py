@@ -4,33 +4,37 @@ import sys
 
 import click
 
-from cudnnaudit import api
 from cudnnaudit.cli import console, options
-from cudnnaudit.reports import json, reproduction, text
+from cudnnaudit.cli.output import Output
+from cudnnaudit.cli.output import options as output_options
+from cudnnaudit.report import Report
+from cudnnaudit.settings import Settings
 
 
 @click.command("check")
 @options.inputs
-@options.gpu
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
-@options.output
-@options.fail_on
-@options.select
-@options.ignore
-@options.verbose
+@output_options
+@options.settings
+@click.option("--write-baseline", metavar="FILE", help="Record today's findings as accepted, and exit 0.")
+@click.option(
+    "--jobs",
+    "-j",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Read this many files at once. Default: one for each core.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Read the files on this Dask cluster.")
 @click.option("--live", is_flag=True, help="Also replay the findings on this GPU, as `reproduce` does.")
 def command(
     inputs: tuple[str, ...],
-    gpu: str | None,
-    form: str,
-    output: str | None,
-    fail_on: str,
-    select: tuple[str, ...],
-    ignore: tuple[str, ...],
-    verbose: bool,
+    output: Output,
+    settings: Settings,
+    write_baseline: str | None,
+    jobs: int | None,
+    scheduler: str | None,
     live: bool,
 ) -> None:
-    """Audit cuDNN logs and GPU profiles.
+    """Audit cuDNN logs, GPU profiles and TensorRT engines.
 
     An INPUT is a file, a folder, or - for standard input; plain or compressed.
 
@@ -38,21 +42,28 @@ def command(
     Exit 0: nothing at or above --fail-on.  1: findings.
          2: bad usage or unreadable input.  3: nothing to audit.
     """
-    with console.progress_bar() as progress:
-        report = api.check(*inputs, gpu=gpu, select=select, ignore=ignore, progress=progress)
-    replayed = None
+    report = options.audit(inputs, settings._replace(baseline=None) if write_baseline else settings, jobs, scheduler)
     if live:
         from cudnnaudit.live.replaying import reproduce
 
         with console.progress_bar(counts_bytes=False) as progress:
             replayed = reproduce(report, progress=progress)
-    if form == "json":
-        result = json.dumps((replayed or report).to_dict())
+        output.emit(replayed, report.inputs, before=f"{output.render(report)}\n" if output.form == "text" else "")
     else:
-        result = text.render(report, console.terminal(output), folded=not verbose)
-        result += "\n" + reproduction.render(replayed, console.terminal(output), folded=not verbose) if replayed else ""
-    console.emit(result, output, (source.path for source in report.inputs))
-    if form != "text":
+        output.emit(report, report.inputs)
+    if output.form != "text":
         for refusal in report.refusals:
             console.complain(refusal)
-    sys.exit(options.conclude(report, fail_on))
+    if write_baseline:
+        _write_baseline(report, write_baseline)
+    sys.exit(options.conclude(report, "never" if write_baseline else settings.fail_on))
+
+
+def _write_baseline(report: Report, path: str) -> None:
+    from cudnnaudit import baseline
+
+    if report.unreadable or report.is_empty:
+        console.complain(f"{path} is not written, since the audit is incomplete")
+    else:
+        console.emit(baseline.render(report), path, (source.path for source in report.inputs))
+        console.complain(f"wrote the baseline {path}")

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from cudnnaudit.errors import UsageError
 from cudnnaudit.reports.terminal import Terminal, printable
@@ -29,12 +29,13 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-def complain(text: str) -> None:
-    print(f"cudnnaudit: {printable(text)}", file=sys.stderr)
+def complain(text: str, hint: str = "") -> None:
+    with suppress(UsageError):
+        _print(f"cudnnaudit: {printable(text)}\n" + (hint and f"{hint}\n"), sys.stderr)
 
 
 def terminal(output: str | None = None) -> Terminal:
-    if output not in (None, "-") or not sys.stdout.isatty():
+    if output not in (None, "-") or not (sys.stdout and sys.stdout.isatty()):
         return Terminal()
     colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     return Terminal(colour, min(shutil.get_terminal_size().columns, _WIDEST))
@@ -43,7 +44,7 @@ def terminal(output: str | None = None) -> Terminal:
 @contextmanager
 def progress_bar(*, counts_bytes: bool = True) -> Iterator[Progress | None]:
     """A bar on standard error, if that is a terminal and the reading takes long enough to want one."""
-    if not sys.stderr.isatty():
+    if not (sys.stderr and sys.stderr.isatty()):
         yield None
         return
     started = time.monotonic()
@@ -69,10 +70,10 @@ def progress_bar(*, counts_bytes: bool = True) -> Iterator[Progress | None]:
         yield update
 
 
-def emit(text: str, output: str | None = None, inputs: Iterable[str] = ()) -> None:
+def emit(text: str, output: str | None = None, inputs: Iterable[str] = (), *, is_for_people: bool = True) -> None:
     """Prints the result, or writes it to `output` whole or not at all."""
     if output is None or output == "-":
-        _print(text)
+        _print(text, sys.stdout, None if is_for_people else "utf-8")
         return
     if any(_is_same_file(output, path) for path in inputs):
         raise UsageError(f"{output}: the output would overwrite an input")
@@ -82,16 +83,21 @@ def emit(text: str, output: str | None = None, inputs: Iterable[str] = ()) -> No
         raise UsageError(f"{output}: cannot write: {(error.strerror or str(error)).lower()}") from None
 
 
-def _print(text: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
+def _print(text: str, stream: TextIO | None, encoding: str | None = None) -> None:
+    if stream is None:
+        return
+    encoding = encoding or stream.encoding or "utf-8"
     if "utf" not in encoding.lower():
         text = text.translate(str.maketrans({"×": "x", "█": "#", "…": "...", "µ": "u", "→": "->", "±": "+-"}))
     try:
-        sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has had enough (`| head`). Keep the interpreter from flushing again on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        stream.flush()
+        stream.buffer.write(text.encode(encoding, "backslashreplace"))
+        stream.flush()
+    except OSError as error:
+        # Keep the interpreter from flushing again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not isinstance(error, BrokenPipeError):  # Then the reader has only had enough: `| head`.
+            raise UsageError(f"cannot write the result: {(error.strerror or str(error)).lower()}") from None
 
 
 def _write(text: str, output: str) -> None:

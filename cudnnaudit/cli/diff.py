@@ -5,8 +5,10 @@ import sys
 import click
 
 from cudnnaudit.cli import console, options
+from cudnnaudit.cli.output import Output
+from cudnnaudit.cli.output import options as output_options
 from cudnnaudit.compare.api import diff
-from cudnnaudit.reports import comparison, json
+from cudnnaudit.settings import find_settings
 
 
 def _steps(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -44,18 +46,14 @@ def _percentage(_context: click.Context, _option: click.Parameter, text: str) ->
     help="Exit 1 above this.",
 )
 @options.gpu
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
-@options.output
-@options.verbose
+@output_options
 def command(
     before: str,
     after: str,
     steps: tuple[int, int] | None,
     max_slowdown: float,
     gpu: str | None,
-    form: str,
-    output: str | None,
-    verbose: bool,
+    output: Output,
 ) -> None:
     """Explain why one run is slower than another.
 
@@ -66,13 +64,8 @@ def command(
          3: the runs have nothing to compare.
     """
     with console.progress_bar() as progress:
-        found = diff(before, after, steps=steps, gpu=gpu, progress=progress)
-    text = (
-        json.dumps(found.to_dict())
-        if form == "json"
-        else comparison.render_diff(found, console.terminal(output), folded=not verbose)
-    )
-    console.emit(text, output, (source.path for side in (found.before, found.after) for source in side.inputs))
+        found = diff(before, after, steps=steps, gpu=gpu or find_settings().gpu, progress=progress)
+    output.emit(found, (source for side in (found.before, found.after) for source in side.inputs))
     if not found.compared:
         console.complain("nothing to compare: both runs need convolutions, or times of the same kind")
         sys.exit(console.Exit.NOTHING_TO_AUDIT)

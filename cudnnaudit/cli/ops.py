@@ -4,22 +4,21 @@ import sys
 
 import click
 
-from cudnnaudit import api
 from cudnnaudit.cli import console, options
-from cudnnaudit.reports import operations
+from cudnnaudit.cli.output import path_option
+from cudnnaudit.reports import csv, operations
+from cudnnaudit.settings import Settings, find_settings
 
 
 @click.command("ops")
 @options.inputs
 @options.gpu
 @click.option("--format", "form", type=click.Choice(["text", "csv"]), default="text", show_default=True)
-@options.output
-def command(inputs: tuple[str, ...], gpu: str | None, form: str, output: str | None) -> None:
+@path_option
+def command(inputs: tuple[str, ...], gpu: str | None, form: str, path: str | None) -> None:
     """List every operation with its algorithm or engine, and its verdict; then a profile's kernels."""
-    with console.progress_bar() as progress:
-        report = api.check(*inputs, gpu=gpu, progress=progress)
-    result = (
-        operations.render_csv(report) if form == "csv" else operations.render_text(report, console.terminal(output))
-    )
-    console.emit(result, output, (source.path for source in report.inputs))
-    sys.exit(console.Exit.PASSED if report.operations or report.kernels else options.conclude(report, "never"))
+    report = options.audit(inputs, Settings(gpu or find_settings().gpu))
+    result = csv.render_operations(report) if form == "csv" else operations.render_text(report, console.terminal(path))
+    console.emit(result, path, (source.path for source in report.inputs), is_for_people=form == "text")
+    is_whole = (report.operations or report.kernels) and not report.unreadable
+    sys.exit(console.Exit.PASSED if is_whole else options.conclude(report, "never"))

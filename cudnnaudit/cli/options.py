@@ -1,46 +1,90 @@
-"""The arguments and the ending that auditing commands share."""
+"""The options and the ending that auditing commands share."""
 
 from __future__ import annotations
 
-import sys
+import functools
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
 
 import click
 
+from cudnnaudit import api, rules
+from cudnnaudit.cli import console
 from cudnnaudit.cli.console import Exit, complain
 from cudnnaudit.model.audit import Audit
+from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.names import Severity
 from cudnnaudit.model.wording import listed
 from cudnnaudit.readers.detect import HOW_TO_LOG
+from cudnnaudit.readers.source import Location
+from cudnnaudit.report import Report
+from cudnnaudit.scheduling import cluster
+from cudnnaudit.settings import FAIL_ON, Settings, find_settings
 
 inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 gpu = click.option("--gpu", metavar="NAME", help="The GPU, where an input names none: t4, 'RTX 3090', sm_86, 7.5.")
-output = click.option("--output", "-o", metavar="FILE", help="Write the result here instead of to standard output.")
-select = click.option("--select", metavar="RULES", multiple=True, help="Run only these rules (comma-separated).")
-ignore = click.option("--ignore", metavar="RULES", multiple=True, help="Skip these rules (comma-separated).")
-verbose = click.option("--verbose", "-v", is_flag=True, help="List every operation of a finding.")
-fail_on = click.option(
-    "--fail-on",
-    type=click.Choice(["error", "warning", "note", "never"]),
-    default="error",
-    show_default=True,
-    help="Exit 1 on findings of this severity or above.",
-)
 
 
-def conclude(audit: Audit, fail_on: str, *, logging_hint: bool = True) -> Exit:
-    """The exit code. Says so when there was nothing to audit."""
-    if fail_on != "never" and audit.has_findings(Severity(fail_on)):
+def settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command a `settings` argument: the project's, with each option in place of its key."""
+
+    @gpu
+    @click.option(
+        "--fail-on", type=click.Choice(FAIL_ON), help="Exit 1 on findings of this severity or above. Default: error."
+    )
+    @click.option("--select", metavar="RULES", multiple=True, help="Run only these rules (comma-separated).")
+    @click.option("--ignore", metavar="RULES", multiple=True, help="Skip these rules (comma-separated).")
+    @click.option("--baseline", metavar="FILE", help="Fail only on findings that this baseline lacks.")
+    @click.option("--isolated", is_flag=True, help="Read no settings from pyproject.toml or setup.cfg.")
+    @functools.wraps(command)
+    def bundled(isolated: bool, **rest: Any) -> None:
+        given = {key: value for key in Settings._fields if (value := rest.pop(key)) not in (None, ())}
+        given.update((key, rules.resolve(given[key])) for key in ("select", "ignore") if key in given)
+        found = Settings() if isolated else find_settings()
+        found = found._replace(ignore=tuple(name for name in found.ignore if name not in given.get("select", ())))
+        command(settings=found._replace(**given), **rest)
+
+    return bundled
+
+
+def audit(
+    paths: Sequence[Location],
+    chosen: Settings,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    gpu: Gpu | None = None,
+) -> Report:
+    with cluster(scheduler) if scheduler else nullcontext() as executor, console.progress_bar() as progress:
+        return api.check(
+            *paths,
+            gpu=gpu or chosen.gpu,
+            select=chosen.select,
+            ignore=chosen.ignore,
+            baseline=chosen.baseline or None,
+            jobs=jobs,
+            executor=executor,
+            progress=progress,
+        )
+
+
+def conclude(audit: Audit, fail_on: str | None, *, logging_hint: bool = True) -> Exit:
+    """The exit code. Says so when an input was unreadable, or there was nothing to audit."""
+    for source in audit.unreadable:
+        complain(f"error: {source.path}: {source.error}")
+    if audit.unreadable:
+        return Exit.UNUSABLE
+    if fail_on != "never" and audit.has_findings(Severity(fail_on or "error")):
         return Exit.FINDINGS
     if not audit.is_empty:
         return Exit.PASSED
     if all("cudnn-log" not in source.format for source in audit.inputs):
-        complain("nothing to audit: " + (" ".join(audit.notes) or "the profile holds no kernel"))
+        complain("nothing to audit: " + (" ".join(audit.notes) or "the input holds no convolution or kernel"))
         return Exit.NOTHING_TO_AUDIT
     if any(source.damaged for source in audit.inputs):
         cause = "no whole convolution record; the damaged ones were left out"
     else:
         cause = "no convolution was executed" if any(source.records for source in audit.inputs) else "the log is empty"
-    complain(f"{listed((source.path for source in audit.inputs), most=3)}: nothing to audit: {cause}")
-    if logging_hint:
-        print(HOW_TO_LOG, file=sys.stderr)
+    hint = HOW_TO_LOG if logging_hint else ""
+    complain(f"{listed((source.path for source in audit.inputs), most=3)}: nothing to audit: {cause}", hint)
     return Exit.NOTHING_TO_AUDIT

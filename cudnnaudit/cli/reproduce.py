@@ -5,20 +5,20 @@ import sys
 
 import click
 
-from cudnnaudit import api
 from cudnnaudit.cli import console, options
+from cudnnaudit.cli.output import Output
+from cudnnaudit.cli.output import options as output_options
 from cudnnaudit.errors import UsageError
 from cudnnaudit.live.cases import NotReplayableError
 from cudnnaudit.live.replaying import TIMEOUT_SECONDS, reproduce
 from cudnnaudit.live.scripts import script
 from cudnnaudit.report import Report
-from cudnnaudit.reports import json, reproduction
 from cudnnaudit.reports.terminal import printable
+from cudnnaudit.settings import Settings
 
 
 @click.command("reproduce")
 @options.inputs
-@options.gpu
 @click.option(
     "--script", "folder", metavar="DIR", help="Replay nothing; write a standalone PyTorch script for each finding."
 )
@@ -31,40 +31,20 @@ from cudnnaudit.reports.terminal import printable
     show_default=True,
     help="Give up a replay or a fix that takes longer.",
 )
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
-@options.output
-@options.fail_on
-@options.select
-@options.ignore
-@options.verbose
+@output_options
+@options.settings
 def command(
-    inputs: tuple[str, ...],
-    gpu: str | None,
-    folder: str | None,
-    limit: int | None,
-    timeout: float,
-    form: str,
-    output: str | None,
-    fail_on: str,
-    select: tuple[str, ...],
-    ignore: tuple[str, ...],
-    verbose: bool,
+    inputs: tuple[str, ...], folder: str | None, limit: int | None, timeout: float, output: Output, settings: Settings
 ) -> None:
     """Replay each finding on this machine's GPU, and measure its fixes."""
-    with console.progress_bar() as progress:
-        report = api.check(*inputs, gpu=gpu, select=select, ignore=ignore, progress=progress)
+    report = options.audit(inputs, settings)
     if folder is not None:
         _write_scripts(report, folder, limit)
         sys.exit(options.conclude(report, "never"))
     with console.progress_bar(counts_bytes=False) as progress:
         result = reproduce(report, limit=limit, timeout=timeout, progress=progress)
-    text = (
-        json.dumps(result.to_dict())
-        if form == "json"
-        else reproduction.render(result, console.terminal(output), folded=not verbose)
-    )
-    console.emit(text, output, (source.path for source in report.inputs))
-    sys.exit(options.conclude(report, fail_on))
+    output.emit(result, report.inputs)
+    sys.exit(options.conclude(report, settings.fail_on))
 
 
 def _write_scripts(report: Report, folder: str, limit: int | None) -> None:

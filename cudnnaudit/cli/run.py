@@ -4,20 +4,22 @@ import io
 import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 import click
 
-from cudnnaudit import api, rules
+from cudnnaudit import baseline
 from cudnnaudit.cli import console, options
+from cudnnaudit.cli.output import Output
+from cudnnaudit.cli.output import options as output_options
 from cudnnaudit.errors import InputError, UsageError
 from cudnnaudit.evidence import gpus
 from cudnnaudit.live import nvml
 from cudnnaudit.live.log_folder import MAX_LOG_BYTES, LogFolder
 from cudnnaudit.live.program import run_program
 from cudnnaudit.readers.source import Location
-from cudnnaudit.reports import json, text
+from cudnnaudit.settings import Settings
 
 _NOT_KEPT = "The logs were deleted; --keep DIR leaves them, for `cudnnaudit reproduce DIR`."
 
@@ -34,32 +36,23 @@ _NOT_KEPT = "The logs were deleted; --keep DIR leaves them, for `cudnnaudit repr
     show_default=True,
     help="The cap on all logs together. The program runs on past it, unlogged.",
 )
-@options.gpu
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
-@options.output
-@options.fail_on
-@options.select
-@options.ignore
-@options.verbose
+@output_options
+@options.settings
 def command(
     program: tuple[str, ...],
     stop_after: float | None,
     keep: str | None,
     max_size: float,
-    gpu: str | None,
-    form: str,
-    output: str | None,
-    fail_on: str,
-    select: tuple[str, ...],
-    ignore: tuple[str, ...],
-    verbose: bool,
+    output: Output,
+    settings: Settings,
 ) -> None:
     """Run any program with cuDNN's logging on, then audit it.
 
     A failing program's exit status is kept; otherwise the exit codes are those of `check`.
     """
-    rules.choose(select, ignore)  # A typo must not cost a whole run.
-    device = gpus.parse_gpu(gpu) if gpu else gpus.identify(nvml.visible_device())
+    if settings.baseline:
+        baseline.load(settings.baseline)  # A typo must not cost a whole run.
+    device = gpus.parse_gpu(settings.gpu) if settings.gpu else gpus.identify(nvml.visible_device())
     with ExitStack() as stack:
         folder = LogFolder(
             keep or stack.enter_context(tempfile.TemporaryDirectory(prefix="cudnnaudit-")), max_size * 2**20
@@ -68,24 +61,21 @@ def command(
         logs = folder.logs()
         inputs: Sequence[Location] = logs or [io.BytesIO()]
         try:
-            with console.progress_bar() as progress:
-                report = api.check(*inputs, gpu=device, select=select, ignore=ignore, progress=progress)
+            report = options.audit(inputs, settings, gpu=device)
         except InputError as error:
             console.complain(" ".join((f"error: {error}.", *ending.notes)))
             sys.exit(ending.status or console.Exit.UNUSABLE)
     notes = (*ending.notes, *report.notes, *([_NOT_KEPT] if report.findings and not keep else []))
     report = replace(report, inputs=report.inputs if logs else (), notes=notes)
-    result = (
-        json.render(report) if form == "json" else text.render(report, console.terminal(output), folded=not verbose)
-    )
     try:
         # The program's last line may be unfinished, as a progress bar's is.
-        console.emit(f"\n{result}" if output in (None, "-") else result, output, logs)
+        output.emit(report, report.inputs, before="\n" * (output.path in (None, "-")))
     except UsageError as error:  # The run may have taken hours.
-        console.emit(f"\n{result}")
+        with suppress(UsageError):
+            output._replace(path=None).emit(report, (), before="\n")
         console.complain(f"error: {error}")
         sys.exit(ending.status or console.Exit.UNUSABLE)
     if not logs and not folder.is_full:
         console.complain("nothing to audit: the program never called cuDNN, or changed its logging variables")
-    status = options.conclude(report, fail_on, logging_hint=False) if logs else console.Exit.NOTHING_TO_AUDIT
+    status = options.conclude(report, settings.fail_on, logging_hint=False) if logs else console.Exit.NOTHING_TO_AUDIT
     sys.exit(ending.status or status)

@@ -9,12 +9,13 @@ from typing import TypeAlias
 
 from cudnnaudit import api
 from cudnnaudit.compare.diff import compare
+from cudnnaudit.compare.results import Diff, Scaling
 from cudnnaudit.compare.scaling import series
 from cudnnaudit.compare.subject import Subject
-from cudnnaudit.errors import UsageError
+from cudnnaudit.errors import InputError, UsageError
 from cudnnaudit.evidence.run import assemble
 from cudnnaudit.readers.source import Location, Progress
-from cudnnaudit.report import Diff, Scaling
+from cudnnaudit.scheduling import read_all
 
 Inputs: TypeAlias = Location | Sequence[Location]
 
@@ -66,6 +67,8 @@ def _subject(
         raise UsageError("steps and batch sizes must be at least 1")
     paths = list(inputs) if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
     given = api.resolve_gpu(gpu)
-    readings = api.read_all(paths, given, progress, every_operator=True)
+    readings = read_all(paths, given, progress, every_operator=True)
+    for source in (each.input for each in readings if each.input.error):
+        raise InputError(source.path, source.error or "")
     name = os.fspath(paths[0]) if isinstance(paths[0], (str, os.PathLike)) else readings[0].input.path
     return Subject(name, assemble(readings, given), tuple(p for each in readings for p in each.profiles), steps, batch)

@@ -15,6 +15,7 @@ from cudnnaudit.model.timeline import Timeline
 from cudnnaudit.readers.limits import LimitError
 
 MAX_OPERATIONS = 200_000
+_KEPT_RECORDS = 5_000
 
 Key = tuple[Problem, Plan, Device | None]
 
@@ -37,6 +38,7 @@ class Tally:
         self.malformed: Malformed | None = None
         self.malformed_count = 0
         self.timeline = Timeline()
+        self.processes: set[int] = set()
         self._counts: dict[Key, _Count] = {}
         self._histories: dict[tuple[int, Problem], dict[int | None, History]] = defaultdict(
             lambda: defaultdict(History)
@@ -64,7 +66,10 @@ class Tally:
 
     def _execution(self, execution: Execution) -> None:
         key = (execution.problem, execution.plan, execution.device)
+        self.processes.add(execution.process)
         count = self._counts.get(key)
+        if count is None and len(self._counts) >= _KEPT_RECORDS:
+            execution = replace(execution, record=None)
         if count is None:
             count = self._counts[key] = _Count(execution, len(self._counts))
         elif execution.line < count.first.line:
@@ -122,6 +127,7 @@ class Tally:
                 framework="PyTorch" if is_pytorch else None,
                 workspace=first.workspace,
                 alignment=count.alignment,
+                record=first.record if settled else None,
             )
             operations.append((operation, first.device))
             if count.failure and settled:

@@ -9,6 +9,7 @@ from cudnnaudit import testing
 from cudnnaudit.errors import UsageError
 from cudnnaudit.live.watch import Watch, watch
 from cudnnaudit.report import Report
+from cudnnaudit.settings import Settings
 
 if TYPE_CHECKING:
     from types import TracebackType
@@ -22,9 +23,10 @@ class Guard:
     Without the marker, a test that has such blocks is judged by them alone.
     """
 
-    def __init__(self, marker: Mapping[str, Any] | None) -> None:
+    def __init__(self, marker: Mapping[str, Any] | None, settings: Settings) -> None:
         self.reports: list[Report] = []
         """Of every part of the test that counts."""
+        self._settings = settings
         self._is_marked = marker is not None
         self._options = _merged({}, marker or {})
         self._next: dict[str, Any] | None = None
@@ -83,7 +85,7 @@ class Guard:
             return objection.rstrip()
         self.reports += self._outside
         options = self._next or self._options
-        findings = (testing.findings_text(report, options.get("ignore")) for report in self._outside)
+        findings = (testing.findings_text(report, options.get("ignore"), self._settings) for report in self._outside)
         return (objection or testing.shortfall(self.reports, options.get("min_share")) + "".join(findings)).rstrip()
 
     def _start(self) -> None:
@@ -94,7 +96,7 @@ class Guard:
         if not options or not (report := self._stop()):
             return ""
         self.reports.append(report)
-        findings = testing.findings_text(report, options.get("ignore"))
+        findings = testing.findings_text(report, options.get("ignore"), self._settings)
         return testing.shortfall([report], options.get("min_share")) + findings
 
     def _end_outside(self) -> None:

@@ -12,11 +12,11 @@ from cudnnaudit.live import cases, fixes, gains, outcomes
 from cudnnaudit.live.cases import NotReplayableError
 from cudnnaudit.live.child import Child, ReplayError
 from cudnnaudit.live.nvml import Monitor
+from cudnnaudit.live.results import Reproduction
 from cudnnaudit.live.standalone.case import Case
 from cudnnaudit.live.worker import EXACT_RESULT
 from cudnnaudit.model.audit import Audit, Finding, Operation
 from cudnnaudit.model.reproduction import Fix, Fixes, Machine, Measurement, Outcome, Replay, ReplayedFinding
-from cudnnaudit.report import Reproduction
 
 TIMEOUT_SECONDS = 120.0
 _UNSEEN = (

@@ -62,6 +62,9 @@ class Watch:
             raise AttributeError(name)
         return getattr(self.report, name)
 
+    def _repr_html_(self) -> str | None:
+        return self._report._repr_html_() if self._report else None
+
     def __str__(self) -> str:
         return str(self._report or "The watch has not ended.")
 

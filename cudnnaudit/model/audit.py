@@ -14,7 +14,7 @@ from cudnnaudit.model.names import Evidence, Kind, Purpose, Role, Severity, Verd
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Problem
 from cudnnaudit.model.profiles import Launch, Profile
-from cudnnaudit.model.records import Damage, Version
+from cudnnaudit.model.records import Call, Damage, Version
 from cudnnaudit.model.timeline import Timeline
 
 
@@ -38,6 +38,10 @@ class Input:
     """It tells which operator launched each kernel."""
     environment: tuple[tuple[str, str], ...] = ()
     """What it tells of versions, the OS and the build."""
+    processes: tuple[tuple[int, str], ...] = ()
+    """Each one's id, with the prefix of its lines or `[rankN]` where there is one."""
+    error: str | None = None
+    """Why it cannot be read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +77,8 @@ class Operation(PlannedProblem):
     timed_calls: int = 0
     launches: tuple[tuple[Launch, ...], ...] = field(default=(), repr=False, compare=False)
     """Of each timed call."""
+    record: Call | None = field(default=None, repr=False, compare=False)
+    """Of its first execution."""
     layout_us: float = 0.0
     is_transposed: bool = False
     seen: frozenset[tuple[Verdict, Evidence]] = frozenset()
@@ -126,6 +132,8 @@ class Finding:
     input: int | None = None
     line: int | None = None
     """With `input`, the place of a finding that has no operations."""
+    is_known: bool | None = None
+    """Whether the baseline holds it; None without one."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +154,10 @@ class Run:
     def convolutions(self) -> tuple[Operation, ...]:
         """Without autotuning trials."""
         return tuple(op for op in self.operations if op.kind.is_convolution and not op.trial)
+
+    @property
+    def unreadable(self) -> list[Input]:
+        return [source for source in self.inputs if source.error]
 
     @property
     def is_empty(self) -> bool:
@@ -233,4 +245,4 @@ class Audit(Run):
         return [self.operations[index] for index in finding.operations]
 
     def has_findings(self, at_least: Severity) -> bool:
-        return any(finding.severity.rank >= at_least.rank for finding in self.findings)
+        return any(finding.severity.rank >= at_least.rank and not finding.is_known for finding in self.findings)

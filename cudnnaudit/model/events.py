@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from cudnnaudit.model.names import Kind, Level
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Problem, Tensor
-from cudnnaudit.model.records import Message, Version
+from cudnnaudit.model.records import Call, Message, Version
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +99,7 @@ class Execution(PlannedProblem):
     """The largest power of two, up to 16, that divides the address of every operand."""
     withdrawn: bool = False
     """The caller set tensor-op math, then put the default back, as PyTorch does when cuDNN's search declines."""
+    record: Call | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

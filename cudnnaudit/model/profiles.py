@@ -66,6 +66,8 @@ class Profile:
     epoch_us: float | None = None
     """Add it to a time for microseconds since 1970 in UTC. None where the profile has no wall clock."""
     processes: frozenset[int] = frozenset()
+    rank: str = ""
+    """`[rank2]`, where it names the rank of its process."""
     replayed: int = 0
     """Kernel launches that a CUDA graph replayed."""
     is_partial: bool = False

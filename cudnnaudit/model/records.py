@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from cudnnaudit.model.names import Level
 
+PROCESS_ID_BITS = 32
+
 
 class Version(NamedTuple):
     major: int
@@ -98,6 +100,9 @@ class Fields(Mapping[str, Any]):
         if self._hash is None:
             self._hash = hash(tuple(entry.key if isinstance(entry.value, dict) else entry for entry in self.entries))
         return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fields, (self.entries, self.type)  # Not the hash, which differs between processes.
 
     def __repr__(self) -> str:
         return "Fields(" + ", ".join(f"{entry.key}={entry.value!r}" for entry in self.entries) + ")"

@@ -88,3 +88,9 @@ def plan_name(plan: Plan) -> str:
         plan.engine is not None and f"engine {plan.engine}",
     )
     return ", ".join(part for part in parts if part)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str | None:
+    from difflib import get_close_matches
+
+    return next((f"did you mean {near}?" for near in get_close_matches(word, list(known), n=1, cutoff=0.5)), None)

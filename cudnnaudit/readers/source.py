@@ -34,27 +34,28 @@ _CODECS = {
 class Source:
     """One input. Each `blocks()` reads it from the start; a pipe is copied to a temporary file for that."""
 
-    def __init__(self, location: Location, progress: Progress | None = None) -> None:
+    def __init__(self, location: Location, progress: Progress | None = None, name: str | None = None) -> None:
         self.progress = progress
         self.broken: str | None = None
         """Why the last read ended early: a compressed stream that is cut or corrupt."""
         self._file: IO[bytes] | None = None
         self._start = 0
         if not isinstance(location, (str, os.PathLike)):
-            name = getattr(location, "name", None)
-            self.name = name if isinstance(name, str) else "<stream>"
+            own = getattr(location, "name", None)
+            self.name = own if isinstance(own, str) else "<stream>"
             self._adopt(location)
             return
-        self.name = os.fspath(location)
+        path = os.fspath(location)
+        self.name = name or path
         try:
-            if self.name == "-":
+            if path == "-":
                 self._adopt(sys.stdin.buffer)
-            elif not stat.S_ISREG(os.stat(self.name).st_mode):
-                with open(self.name, "rb") as pipe:
+            elif not stat.S_ISREG(os.stat(path).st_mode):
+                with open(path, "rb") as pipe:
                     self._spool(pipe)
         except OSError as error:
             raise self._unreadable(error) from None
-        self._path = os.path.abspath(self.name)
+        self._path = os.path.abspath(path)
 
     @property
     def plain_path(self) -> str | None:

@@ -60,7 +60,7 @@ def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
         name = device.name if device and device.name else "an AMD GPU"
         raise ForeignTraceError(f"this trace is from {name}; cuDNN and Tensor Cores are NVIDIA's")
     launches, replayed = trace.launches()
-    base = stream.header.get("baseTimeNanoseconds")
+    base, job = stream.header.get("baseTimeNanoseconds"), stream.header.get("distributedInfo")
     has_wall_clock = bool(launches) and launches[0].at_us > _YEAR_2001_US
     return Profile(
         FORMAT,
@@ -73,6 +73,7 @@ def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
         environment=tuple(_environment(stream.header)),
         epoch_us=0.0 if has_wall_clock else base / 1000 if isinstance(base, (int, float)) else None,
         processes=frozenset(trace.processes),
+        rank=f"[rank{job['rank']}]" if isinstance(job, dict) and type(job.get("rank")) is int else "",
         replayed=replayed,
         damage=tuple(stream.damage),
         remarks=() if trace.kernels else ("the trace holds no GPU kernel; profile with ProfilerActivity.CUDA",),

@@ -8,15 +8,14 @@ from typing import Any
 from cudnnaudit.model.comparison import Change, Comparison, Difference, Regression, Series, Side
 from cudnnaudit.model.wording import counted, duration, listed, percent
 from cudnnaudit.reports import json
-from cudnnaudit.reports.terminal import Terminal
+from cudnnaudit.reports.terminal import PLAIN, Terminal
 
-_PLAIN = Terminal()
 _LISTED = 10
 _BAR = 30
 _WIDEST = 70
 
 
-def render_diff(found: Comparison, terminal: Terminal = _PLAIN, *, folded: bool = True) -> str:
+def render_diff(found: Comparison, terminal: Terminal = PLAIN, *, folded: bool = True) -> str:
     sides = [(label, *describe(side)) for label, side in (("before", found.before), ("after", found.after))]
     around = terminal.columns([(each.key, each.before, "→", each.after) for each in found.environment])
     sections = [
@@ -35,7 +34,7 @@ def render_diff(found: Comparison, terminal: Terminal = _PLAIN, *, folded: bool 
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
 
-def render_scaling(found: Series, terminal: Terminal = _PLAIN, *, folded: bool = True) -> str:
+def render_scaling(found: Series, terminal: Terminal = PLAIN, *, folded: bool = True) -> str:
     top = found.best.items_per_second or 1
     rows = [(*run_row(found, run), "█" * round(_BAR * (run.items_per_second or 0) / top)) for run in found.runs]
     sections = [

@@ -75,10 +75,6 @@ KERNEL_KEYS: dict[str, Callable[[Kernel], Any]] = {
 }
 
 
-def render(audit: Audit) -> str:
-    return dumps(document(audit))
-
-
 def dumps(whole: dict[str, Any]) -> str:
     return json.dumps(whole, indent=2) + "\n"
 
@@ -91,7 +87,7 @@ def document(audit: Audit) -> dict[str, Any]:
         "operations": [operation(op) for op in audit.operations],
         "kernels": [kernel(each) for each in audit.kernels],
         "profile": _profile(audit) if audit.gpu_time_us else None,
-        "findings": [_finding(finding) for finding in audit.findings],
+        "findings": [finding(each) for each in audit.findings],
         "notes": list(audit.notes),
     }
 
@@ -124,18 +120,20 @@ def source(each: Input) -> dict[str, Any]:
         "damage": [damage._asdict() for damage in each.damage],
         "warnings": each.warnings,
         "environment": dict(each.environment),
+        "error": each.error,
     }
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
+def finding(each: Finding) -> dict[str, Any]:
     return {
-        "rule": finding.rule,
-        "severity": str(finding.severity),
-        "message": f"{finding.message}: {finding.why}",
-        "fix": finding.fix,
-        "operations": list(finding.operations),
-        "kernels": list(finding.kernels),
-        "share": finding.share,
-        "input": finding.input,
-        "line": finding.line,
+        "rule": each.rule,
+        "severity": str(each.severity),
+        "message": f"{each.message}: {each.why}",
+        "fix": each.fix,
+        "operations": list(each.operations),
+        "kernels": list(each.kernels),
+        "share": each.share,
+        "input": each.input,
+        "line": each.line,
+        "known": each.is_known,
     }

@@ -1,15 +1,11 @@
-"""The list of operations, as a table or as CSV."""
+"""The list of operations, for the terminal."""
 
 from __future__ import annotations
 
-import csv
-import io
-from typing import Any
-
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.wording import kind_name, plan_name, shapes, type_name
-from cudnnaudit.reports import json, kernels
-from cudnnaudit.reports.terminal import Terminal, printable
+from cudnnaudit.reports import kernels
+from cudnnaudit.reports.terminal import Terminal
 from cudnnaudit.reports.text import place, timing
 
 _HEADINGS = ("place", "", "kind", "type", "x * w", "layout", "plan", "calls", "", "", "Tensor Cores", "evidence", "")
@@ -23,19 +19,6 @@ def render_text(run: Run, terminal: Terminal) -> str:
         [terminal.paragraph("", note) for note in run.notes],
     ]
     return "\n".join("".join(f"{line}\n" for line in lines) for lines in sections if lines)
-
-
-def render_csv(run: Run) -> str:
-    """The operations; or the kernels, for a profile that shows no operations."""
-    buffer = io.StringIO()
-    writer = csv.writer(buffer, lineterminator="\n")
-    if run.kernels and not run.operations:
-        keys, rows = [*json.KERNEL_KEYS], [(json.kernel(kernel), kernel.input) for kernel in run.kernels]
-    else:
-        keys, rows = [*json.OPERATION_KEYS], [(json.operation(op), op.input) for op in run.operations]
-    writer.writerow([*keys, "path"])
-    writer.writerows(map(_cell, [*row.values(), run.inputs[index].path]) for row, index in rows)
-    return buffer.getvalue()
 
 
 def _row(run: Run, op: Operation) -> tuple[str, ...]:
@@ -54,16 +37,3 @@ def _row(run: Run, op: Operation) -> tuple[str, ...]:
         str(op.evidence),
         ", ".join(remark for remark in remarks if remark),
     )
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, dict):
-        value = " ".join(f"{key}={item}" for key, item in value.items())
-    elif isinstance(value, list):
-        value = ("x" if all(isinstance(item, int) for item in value) else "; ").join(map(str, value))
-    if isinstance(value, str):
-        # A spreadsheet would run a cell that starts like a formula.
-        return ("'" if value.lstrip().startswith(("=", "+", "-", "@")) else "") + printable(value)
-    return value

@@ -20,16 +20,14 @@ from cudnnaudit.model.reproduction import (
 )
 from cudnnaudit.model.wording import counted, duration, kind_name, plan_name, shapes
 from cudnnaudit.reports import json
-from cudnnaudit.reports.terminal import Terminal
+from cudnnaudit.reports.terminal import PLAIN, Terminal
 from cudnnaudit.reports.text import layer, title
 
-_PLAIN = Terminal()
 _LISTED = 5
 HEADINGS = ("", "median", "quartiles", "speed", "", "error", "on Tensor Cores", "")
 
 
-def render(result: Reproductions, terminal: Terminal = _PLAIN, *, folded: bool = True) -> str:
-    counts = Counter(each.outcome for each in result.findings)
+def render(result: Reproductions, terminal: Terminal = PLAIN, *, folded: bool = True) -> str:
     sections = [
         [
             terminal.paint(f"Replayed on {describe(result.machine)}", bold=True),
@@ -37,9 +35,14 @@ def render(result: Reproductions, terminal: Terminal = _PLAIN, *, folded: bool =
         ],
         *(list(_finding(each, terminal, folded)) for each in result.findings),
         [terminal.paragraph("", note) for note in result.notes],
-        [(", ".join(f"{counts[each]} {each}" for each in Outcome if counts[each]) or "No findings to replay") + "."],
+        [tally(result)],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def tally(result: Reproductions) -> str:
+    counts = Counter(each.outcome for each in result.findings)
+    return (", ".join(f"{counts[each]} {each}" for each in Outcome if counts[each]) or "No findings to replay") + "."
 
 
 def describe(machine: Machine) -> str:
@@ -87,7 +90,7 @@ def _finding(each: ReplayedFinding, terminal: Terminal, folded: bool) -> Iterato
     if each.differences:
         yield terminal.paragraph("  here  ", "; ".join(each.differences))
     shown = each.replays[:_LISTED] if folded else each.replays
-    yield from ("    " + line for line in terminal.columns([_replay(replay, each) for replay in shown], right={4}))
+    yield from ("    " + line for line in terminal.columns([replay_row(replay, each) for replay in shown], right={4}))
     if len(shown) < len(each.replays):
         yield f"    … and {len(each.replays) - len(shown):,} more (--verbose lists all)"
     if each.gains:
@@ -96,7 +99,7 @@ def _finding(each: ReplayedFinding, terminal: Terminal, folded: bool) -> Iterato
         yield terminal.paragraph("  best  ", advice(each))
 
 
-def _replay(replay: Replay, each: ReplayedFinding) -> tuple[str, ...]:
+def replay_row(replay: Replay, each: ReplayedFinding) -> tuple[str, ...]:
     op, before = replay.operation, replay.measurements.get((), Measurement())
     after = replay.measurements.get(each.recommended.fixes) if each.recommended else None
     times = " → ".join(duration(m.timing.median) for m in (before, after) if m and m.timing)

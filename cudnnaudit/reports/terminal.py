@@ -64,3 +64,6 @@ class Terminal:
             shown = [self.paint(cell, row[i]) if i in painted else cell for i, cell in enumerate(padded) if widths[i]]
             lines.append("  ".join(shown).rstrip())
         return lines
+
+
+PLAIN = Terminal()

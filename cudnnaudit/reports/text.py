@@ -10,9 +10,8 @@ from cudnnaudit.model.audit import Audit, Finding, Input, Operation, Run
 from cudnnaudit.model.names import Api, Severity, Verdict
 from cudnnaudit.model.wording import counted, duration, kind_name, percent, shapes
 from cudnnaudit.reports import kernels
-from cudnnaudit.reports.terminal import Terminal
+from cudnnaudit.reports.terminal import PLAIN, Terminal
 
-_PLAIN = Terminal()
 _LISTED = 5
 _NAME_WIDTH = 50
 _BAR = 30
@@ -25,14 +24,14 @@ _MEANINGS = {
 }
 
 
-def render(audit: Audit, terminal: Terminal = _PLAIN, *, folded: bool = True) -> str:
+def render(audit: Audit, terminal: Terminal = PLAIN, *, folded: bool = True) -> str:
     sections = [
-        [terminal.paint(_describe(source), bold=True) for source in audit.inputs] + list(_totals(audit)),
+        [*(terminal.paint(line, bold=True) for line in _inputs(audit, folded)), *totals(audit)],
         list(_verdicts(audit, terminal)),
         list(_profile(audit, terminal)),
         *_findings(audit, terminal, folded),
         [terminal.paragraph("", note) for note in audit.notes],
-        [_closing(audit)],
+        [closing(audit)],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if any(lines)) + "\n"
 
@@ -47,7 +46,16 @@ def place(run: Run, index: int | None, line: int | None) -> str:
     return (name if is_unique else path) + (f":{line}" if line else "")
 
 
-def _describe(source: Input) -> str:
+def _inputs(audit: Audit, folded: bool) -> Iterator[str]:
+    shown = audit.inputs[: 2 * _LISTED - 1] if folded and len(audit.inputs) > 2 * _LISTED else audit.inputs
+    yield from map(describe, shown)
+    if len(shown) < len(audit.inputs):
+        yield f"… and {len(audit.inputs) - len(shown):,} more inputs (--verbose lists all)"
+
+
+def describe(source: Input) -> str:
+    if source.error:
+        return f"{source.path}: unreadable"
     facts = [
         source.cudnn_version and f"cuDNN {source.cudnn_version}",
         source.gpu.name if source.gpu else source.format != "environment" and "GPU not named",
@@ -60,7 +68,7 @@ def _describe(source: Input) -> str:
     return f"{source.path}: {', '.join(fact for fact in facts if fact)}"
 
 
-def _totals(audit: Audit) -> Iterator[str]:
+def totals(audit: Audit) -> Iterator[str]:
     parts = []
     if convolutions := audit.convolutions:
         distinct = len({op.problem for op in convolutions})
@@ -112,7 +120,7 @@ def _profile(audit: Audit, terminal: Terminal) -> Iterator[str]:
 
 def _findings(audit: Audit, terminal: Terminal, folded: bool) -> Iterator[list[str]]:
     shown: Counter[str] = Counter()
-    for finding in audit.findings:
+    for finding in (finding for finding in audit.findings if not (finding.is_known and folded)):
         shown[finding.rule] += 1
         if not folded or shown[finding.rule] <= _LISTED:
             yield list(_finding(audit, finding, terminal, folded))
@@ -130,8 +138,7 @@ def title(finding: Finding, terminal: Terminal) -> str:
 
 
 def _finding(audit: Audit, finding: Finding, terminal: Terminal, folded: bool) -> Iterator[str]:
-    cost = "" if finding.share is None else f" ({percent(finding.share)} of {_basis(audit, finding)})"
-    yield title(finding, terminal) + cost
+    yield title(finding, terminal) + cost(audit, finding)
     operations = [op for op in audit.operations_of(finding) if op.x and op.x.dims]
     listed = operations[:_LISTED] if folded and len(operations) > _LISTED + 1 else operations
     mixed = len({op.tensor_cores for op in operations}) > 1
@@ -153,9 +160,10 @@ def _finding(audit: Audit, finding: Finding, terminal: Terminal, folded: bool) -
     yield terminal.paragraph("  fix  ", finding.fix)
 
 
-def _basis(audit: Audit, finding: Finding) -> str:
+def cost(audit: Audit, finding: Finding) -> str:
     is_timed = (finding.kernels and audit.gpu_time_us) or any(op.gpu_time_us for op in audit.operations_of(finding))
-    return "convolution time" if is_timed else "FLOPs"
+    basis = "convolution time" if is_timed else "FLOPs"
+    return "" if finding.share is None else f" ({percent(finding.share)} of {basis})"
 
 
 def _rows(audit: Audit, operations: list[Operation], terminal: Terminal, *, with_verdict: bool) -> list[str]:
@@ -184,9 +192,11 @@ def timing(op: Operation) -> tuple[str, str]:
     return f"{duration(op.gpu_time_us / op.timed_calls)} each" if op.gpu_time_us else "", speed
 
 
-def _closing(audit: Audit) -> str:
-    counts = Counter(finding.severity for finding in audit.findings)
+def closing(audit: Audit) -> str:
+    counts = Counter(finding.severity for finding in audit.findings if not finding.is_known)
+    known = len(audit.findings) - counts.total()
+    baseline = f" The baseline holds {counted(known, 'more finding' if counts else 'finding')}." if known else ""
     if not counts:
-        return "" if audit.is_empty else "No findings."
-    totals = ", ".join(counted(counts[severity], severity) for severity in Severity if counts[severity])
-    return f"{totals}. `cudnnaudit explain RULE` says more."
+        return f"No new findings.{baseline}" if known else "" if audit.is_empty else "No findings."
+    found = ", ".join(counted(counts[severity], severity) for severity in Severity if counts[severity])
+    return f"{found}.{baseline} `cudnnaudit explain RULE` says more."

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from cudnnaudit.errors import UsageError
 from cudnnaudit.model.audit import Finding, Run
 from cudnnaudit.model.names import Severity
+from cudnnaudit.model.wording import suggestion
 from cudnnaudit.rules.bypassed_cudnn import bypassed_cudnn
 from cudnnaudit.rules.channel_alignment import channel_alignment
 from cudnnaudit.rules.conv3d_unsupported import conv3d_unsupported
@@ -20,6 +21,7 @@ from cudnnaudit.rules.non_tensor_algo import non_tensor_algo
 from cudnnaudit.rules.non_tensor_engine import non_tensor_engine
 from cudnnaudit.rules.non_tensor_kernel import non_tensor_kernel
 from cudnnaudit.rules.precision_fallback import precision_fallback
+from cudnnaudit.rules.rank_divergence import rank_divergence
 from cudnnaudit.rules.reformat_overhead import reformat_overhead
 from cudnnaudit.rules.repeated_autotuning import repeated_autotuning
 from cudnnaudit.rules.rule import Rule
@@ -44,6 +46,7 @@ RULES = {
         bypassed_cudnn,
         slow_convolution,
         time_elsewhere,
+        rank_divergence,
         precision_fallback,
         reformat_overhead,
         slower_tactic,
@@ -73,17 +76,14 @@ Names = str | Iterable[str] | None
 
 def named(name: str) -> Rule:
     if name not in RULES:
-        from difflib import get_close_matches
-
-        near = get_close_matches(name, RULES, n=1, cutoff=0.5)
-        hint = f"did you mean {near[0]}?" if near else "`cudnnaudit explain` lists the rules"
+        hint = suggestion(name, RULES) or "`cudnnaudit explain` lists the rules"
         raise UsageError(f"unknown rule {name!r}: {hint}")
     return RULES[name]
 
 
 def choose(select: Names = None, ignore: Names = None) -> list[Rule]:
     """The selected rules, or all, less the ignored. A string may hold several names, separated by commas."""
-    selected, ignored = _resolve(select), _resolve(ignore)
+    selected, ignored = resolve(select), resolve(ignore)
     return [rule for name, rule in RULES.items() if (not selected or name in selected) and name not in ignored]
 
 
@@ -96,6 +96,6 @@ def apply(rules: Iterable[Rule], run: Run) -> tuple[Finding, ...]:
     return tuple(sorted(findings, key=lambda f: (-f.severity.rank, -(1.0 if f.share is None else f.share))))
 
 
-def _resolve(names: Names) -> set[str]:
+def resolve(names: Names) -> tuple[str, ...]:
     texts = [names] if isinstance(names, str) else names or ()
-    return {named(name).name for text in texts for name in text.replace(",", " ").split()}
+    return tuple(named(name).name for text in texts for name in text.replace(",", " ").split())

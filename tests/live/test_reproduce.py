@@ -149,3 +149,9 @@ def test_without_torch_the_line_says_how_to_get_it():
     code = "import sys; sys.modules['torch'] = None; import cudnnaudit; cudnnaudit.watch().__enter__()"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "MissingError: PyTorch is not installed: install" in done.stderr
+
+
+@pytest.mark.parametrize("form", ["html", "markdown", "csv"])
+def test_each_format_shows_each_fixs_gain(worker, cli, saved, form):
+    text = cli("reproduce", saved(legacy(math=DEFAULT) + traceback("cudnnCreate", "no")), "--format", form).stdout
+    assert all(words in text for words in ("tensor-op math", "faster", "not replayable", "2.0"))

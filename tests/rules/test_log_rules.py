@@ -114,7 +114,7 @@ CASES = {
     "two processes differ": (
         graph() + graph(engine=2, tensor_core=False, process=9),
         None,
-        ["error non-tensor-engine"],
+        ["error non-tensor-engine", "warning rank-divergence 9"],
     ),
     "four widths": (tuned_for((9, 20), (9, 21), (9, 22), (9, 23)), None, ["warning repeated-autotuning 4"]),
     "three widths": (tuned_for((9, 20), (9, 21), (9, 22)), None, []),

@@ -22,15 +22,19 @@ def demonstrate(case: Case, fixes: Mapping[str, Mapping[str, Any]], build: Calla
             call = build(variant, *operands(variant, values))
             call()
             calls[label] = call
-        except RuntimeError as error:
+        except (RuntimeError, OSError) as error:
             print(f"  {label}: {str(error).splitlines()[0]}")
-    exact = exact_result(case, values)
+    try:
+        exact = exact_result(case, values)
+    except RuntimeError:  # It needs more memory than the case does.
+        exact = None
     for (label, call), samples in zip(calls.items(), interleaved(list(calls.values())), strict=True):
         with torch.profiler.profile() as profile:
             result = call()
             torch.cuda.synchronize()
         low, median, high = statistics.quantiles(samples)
-        print(f"  {label}: {median:.1f} us ({low:.1f} to {high:.1f}), error {relative_error(case, result, exact):.1e}")
+        distance = "unknown" if exact is None else f"{relative_error(case, result, exact):.1e}"
+        print(f"  {label}: {median:.1f} us ({low:.1f} to {high:.1f}), error {distance}")
         for event in profile.events() or ():
             if event.device_type.name == "CUDA":
                 print(f"      {event.name[:150]}")

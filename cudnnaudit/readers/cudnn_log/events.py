@@ -63,6 +63,7 @@ class _Running:
             workspace=workspace if type(workspace) is int else None,
             alignment=_alignment(call.fields),
             withdrawn=self.withdrawn,
+            record=call,
         )
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from stringzilla import count, find
 
 from cudnnaudit.errors import InputError
-from cudnnaudit.model.records import Call, Damage
+from cudnnaudit.model.records import PROCESS_ID_BITS, Call, Damage
 from cudnnaudit.readers.cudnn_log.calls import build_call
 from cudnnaudit.readers.cudnn_log.framing import Frame, Framer
 from cudnnaudit.readers.cudnn_log.repeats import regular_call
@@ -43,6 +43,8 @@ class Scanner:
         self._source = source
         self._wanted = wanted
         self._framer = Framer()
+        self.lanes: dict[int, str] = {}
+        """The prefix of each process's lines."""
         self._passed = 0
         """Headers that never reached the framer."""
         self._line_mark = (0, 1)
@@ -66,7 +68,7 @@ class Scanner:
                     yield from self._read_chunk(chunk, line)
                 offset, line = self._line_mark
                 line += count(chunk, b"\n", offset)
-            yield from _calls(self._framer.finish())
+            yield from self._calls(self._framer.finish())
         except LimitError as error:
             raise InputError(self._source.name, str(error)) from None
         if self._source.broken:
@@ -77,7 +79,7 @@ class Scanner:
             return self._read_all(chunk, line)
         skimmed = self._skim(chunk, line, self._wanted) if self._framer.is_idle else None
         if skimmed is None:
-            return _calls(filter(self._is_wanted, self._framer.feed(chunk.split(b"\n"), line)))
+            return self._calls(filter(self._is_wanted, self._framer.feed(chunk.split(b"\n"), line)))
         return skimmed
 
     def _read_all(self, chunk: bytes, line: int) -> Iterator[Call | Damage]:
@@ -88,7 +90,7 @@ class Scanner:
                 self._passed += 1
                 yield call
             else:
-                yield from _calls(self._framer.feed(record.split(b"\n"), line))
+                yield from self._calls(self._framer.feed(record.split(b"\n"), line))
             line += record.count(b"\n") + len(_BETWEEN_RECORDS)
 
     def _skim(self, chunk: bytes, line: int, wanted: Wanted) -> list[Call | Damage] | None:
@@ -111,10 +113,27 @@ class Scanner:
             found = list(framer.feed(chunk[start:end].split(b"\n"), line))
             if len(found) != 1 or not framer.is_idle:
                 return None
-            records += _calls(found)
+            records += self._calls(found)
         self._passed += headers
         self._line_mark = (counted, line)
         return records
+
+    def _calls(self, frames: Iterable[Frame | Damage]) -> Iterator[Call | Damage]:
+        for frame in frames:
+            yield (
+                frame
+                if isinstance(frame, Damage)
+                else self._in_lane(build_call(frame), frame.header.lane if frame.header else "")
+            )
+
+    def _in_lane(self, call: Call | Damage, lane: str) -> Call | Damage:
+        """For an audit, processes of different hosts that share an id are numbered apart, above its bits."""
+        if not lane or self._wanted is None or isinstance(call, Damage) or call.process is None:
+            return call
+        number = call.process
+        while self.lanes.setdefault(number, lane) != lane:
+            number += 1 << PROCESS_ID_BITS
+        return call if number == call.process else call._replace(process=number)
 
     def _is_wanted(self, frame: Frame | Damage) -> bool:
         if isinstance(frame, Damage) or self._wanted is None or frame.header is None:
@@ -134,10 +153,6 @@ def _header_offsets(chunk: bytes, wanted: Wanted) -> list[int]:
             if needle in _TRACEBACKS or wanted.pattern.search(chunk, start, end):
                 offsets.add(start)
     return sorted(offsets)
-
-
-def _calls(frames: Iterable[Frame | Damage]) -> Iterator[Call | Damage]:
-    return (frame if isinstance(frame, Damage) else build_call(frame) for frame in frames)
 
 
 def _chunks(blocks: Iterable[bytes]) -> Iterator[bytes]:

@@ -1,0 +1,26 @@
+"""What `cudnnaudit.reproduce` returns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cudnnaudit.model.reproduction import Reproductions
+from cudnnaudit.report import Result
+from cudnnaudit.reports import csv, reproduction
+from cudnnaudit.reports.pages import reproduction as pages
+from cudnnaudit.reports.pages.blocks import Page
+from cudnnaudit.reports.terminal import PLAIN, Terminal
+
+
+class Reproduction(Result, Reproductions):
+    def to_text(self, terminal: Terminal = PLAIN, *, folded: bool = True) -> str:
+        return reproduction.render(self, terminal, folded=folded)
+
+    def to_dict(self) -> dict[str, Any]:
+        return reproduction.document(self)
+
+    def to_csv(self) -> str:
+        return csv.render_reproduction(self.to_dict())
+
+    def _page(self) -> Page:
+        return pages.page(self)

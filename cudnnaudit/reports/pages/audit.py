@@ -1,0 +1,155 @@
+"""The page of `check`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from cudnnaudit.model.audit import Audit, Finding, Operation
+from cudnnaudit.model.names import Role, Severity, Verdict
+from cudnnaudit.model.wording import duration, kind_name, percent, plan_name, shapes, type_name
+from cudnnaudit.reports import records, text
+from cudnnaudit.reports.pages.blocks import Bar, Block, Card, Cell, Chart, Page, Remarks, Row, Table
+
+_CHARTED = 12
+_HEADINGS = ("Tensor Cores", "operation", "type", "layout", "plan", "calls", "share", "each", "TFLOP/s", "place")
+
+
+def page(audit: Audit) -> Page:
+    findings = [finding for finding in audit.findings if not finding.is_known]
+    worst = max((finding.severity for finding in findings), key=lambda each: each.rank, default=Severity.NOTE)
+    tone = "unknown" if audit.is_empty or audit.unreadable else "yes"
+    shares = ", ".join(f"{verdict} {percent(share)}" for verdict, share in audit.shares.items())
+    summary = [
+        text.closing(audit).partition(" `")[0],
+        *([f"Tensor Cores by {_basis(audit)}: {shares}."] * any(audit.shares.values())),
+    ]
+    blocks: list[Block] = [
+        *_charts(audit),
+        *(card(audit, finding) for finding in findings),
+        Remarks("Notes", audit.notes),
+        Table("Operations", _HEADINGS, [_row(audit, op) for op in _by_cost(audit, audit.operations)], is_index=True),
+        _kernels(audit),
+        Remarks("Inputs", [*map(text.describe, audit.inputs), *text.totals(audit)]),
+    ]
+    return Page("check", _verdict(audit), tone if worst is Severity.NOTE else worst, summary, blocks)
+
+
+def card(audit: Audit, finding: Finding) -> Card:
+    facts = [("why", finding.why), ("fix", finding.fix)]
+    facts += [("at", text.place(audit, finding.input, finding.line))] * (finding.input is not None)
+    operations = [op for op in audit.operations_of(finding) if op.x and op.x.dims]
+    rows = [Row((name(op), _calls(op), _each(op), text.place(audit, op.input, op.first_line))) for op in operations]
+    table = Table("", ("operation", "calls", "each", "place"), rows)
+    if not operations:
+        table = Table("", ("kernel",), [Row((kernel,)) for kernel in finding.kernels])
+    return Card(
+        f"{finding.severity} {finding.rule}",
+        finding.severity,
+        finding.message + text.cost(audit, finding),
+        facts,
+        [table],
+    )
+
+
+def name(op: Operation) -> str:
+    return " ".join(f"{op.name + ':' if op.name else ''} {kind_name(op.kind)} {shapes(op.problem)}".split())
+
+
+def _verdict(audit: Audit) -> str:
+    shares = audit.shares
+    if not any(shares.values()):
+        return "There is nothing to audit" if audit.is_empty else "The input shows no convolution's cost"
+    likely = f", and {percent(shares[Verdict.LIKELY])} likely did" if shares[Verdict.LIKELY] else ""
+    return f"{percent(shares[Verdict.YES])} of the convolutions' {_basis(audit)} ran on Tensor Cores{likely}"
+
+
+def _basis(audit: Audit) -> str:
+    return "FLOPs" if audit.basis == "flops" else "GPU time"
+
+
+def _charts(audit: Audit) -> Iterator[Chart]:
+    if any(audit.shares.values()):
+        yield _split(
+            f"Convolutions, by {_basis(audit)}",
+            [(share, verdict, f"{verdict}") for verdict, share in audit.shares.items()],
+        )
+    if audit.gpu_time_us:
+        roles, math = audit.role_shares, audit.math_shares
+        parts = [
+            (roles[Role.MATH] * math[Verdict.YES], "yes", "Tensor Cores"),
+            (roles[Role.MATH] * math[Verdict.NO], "no", "other math"),
+            (roles[Role.MATH] * math[Verdict.UNKNOWN], "unknown", "math, unknown"),
+            (roles[Role.LAYOUT], "layout", "layout conversion"),
+            (roles[Role.OTHER], "other", "other kernels"),
+        ]
+        yield _split(f"All kernel time, {duration(audit.gpu_time_us)}", parts)
+    costliest = [op for op in _by_cost(audit, audit.convolutions)[:_CHARTED] if audit.costs[op.id]]
+    bars = [
+        Bar(
+            name(op),
+            [(audit.costs[op.id] - op.layout_us, op.tensor_cores), (op.layout_us, "layout")],
+            percent(audit.share([op])),
+        )
+        for op in costliest
+    ]
+    tones = dict.fromkeys(tone for bar in bars for length, tone in bar.segments if length)
+    legend = [(tone, "layout conversion" if tone == "layout" else f"Tensor Cores: {tone}") for tone in tones]
+    yield Chart(f"Costliest convolutions, by {_basis(audit)}", bars, legend)
+
+
+def _split(title: str, parts: Sequence[tuple[float, str, str]]) -> Chart:
+    shown = [part for part in parts if part[0]]
+    return Chart(
+        title,
+        [Bar("", [part[:2] for part in shown])],
+        [(tone, f"{words} {percent(share)}") for share, tone, words in shown],
+    )
+
+
+def _by_cost(audit: Audit, operations: Sequence[Operation]) -> list[Operation]:
+    return sorted(operations, key=lambda op: -audit.costs.get(op.id, -op.trial))
+
+
+def _row(audit: Audit, op: Operation) -> Row:
+    share = audit.share([op])
+    cells = (
+        Cell(op.tensor_cores, tone=op.tensor_cores),
+        name(op) + " (trial)" * op.trial,
+        *(type_name(op.dtype), op.problem.layout or "", plan_name(op.plan), _calls(op)),
+        Cell(percent(share) if op.id in audit.costs else "", share),
+        _each(op),
+        Cell(text.timing(op)[1].partition(" ")[0], op.tflops or 0),
+        text.place(audit, op.input, op.first_line),
+    )
+    details = {
+        "Verdict": f"{op.tensor_cores}: {op.reason} (evidence: {op.evidence})",
+        "Findings": ", ".join(finding.rule for finding in audit.findings if op.id in finding.operations),
+        "Kernels": "\n".join(op.kernels),
+        "Log record": records.render(op.record) if op.record else "",
+    }
+    return Row(cells, [(title, body) for title, body in details.items() if body])
+
+
+def _calls(op: Operation) -> Cell:
+    return Cell(f"{op.calls:,}", op.calls)
+
+
+def _each(op: Operation) -> Cell:
+    return Cell(text.timing(op)[0].removesuffix(" each"), (op.gpu_time_us or 0) / (op.timed_calls or 1))
+
+
+def _kernels(audit: Audit) -> Table:
+    rows = [
+        Row(
+            (
+                Cell(k.tensor_cores, tone=k.tensor_cores),
+                Cell(duration(time) if time else "", time),
+                Cell(f"{k.calls:,}", k.calls),
+                k.purpose,
+                k.name,
+            )
+        )
+        for k in audit.kernels
+        for time in [k.gpu_time_us or 0]
+    ]
+    return Table("Kernels", ("Tensor Cores", "time", "calls", "work", "name"), rows, is_index=True)

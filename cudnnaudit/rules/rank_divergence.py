@@ -1,0 +1,114 @@
+from __future__ import annotations
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from cudnnaudit.evidence.ranks import Process, label
+from cudnnaudit.model.audit import Operation, Run
+from cudnnaudit.model.names import Severity, Verdict
+from cudnnaudit.model.wording import counted, listed, type_name
+from cudnnaudit.rules.rule import Cause, advisable, grouped, rule, subject
+
+_MUCH_SLOWER = 1.5
+_WAITING = "in a synchronous job the others wait for it at every step"
+
+_ByProcess = Mapping[Process, list[Operation]]
+
+
+@rule("rank-divergence", Severity.WARNING)
+def rank_divergence(run: Run) -> Iterator[Cause]:
+    """One process runs a problem off Tensor Cores, or on a much slower plan, while its peers do not.
+
+    A distributed step takes as long as its slowest rank. Ranks diverge when a setting (TF32, autocast, deterministic
+    mode) is made under a rank condition or comes from one host's environment, when hosts differ in GPU or cuDNN, or
+    when one rank's autotuning was disturbed.
+
+    Give `check` every rank's log, as a folder or as one stream with torchrun or mpirun prefixes. A slower plan shows
+    only with each rank's trace: one that takes half as long again as its peers' on the same kind of GPU.
+    """
+    off: dict[Process, list[Operation]] = defaultdict(list)
+    slow: dict[Process, list[tuple[Operation, float]]] = defaultdict(list)
+    peers: dict[Process, set[int]] = defaultdict(set)
+    for _, ops in grouped(advisable(run.convolutions), _work):
+        by_process: dict[Process, list[Operation]] = defaultdict(list)
+        for op in ops:
+            for process in op.processes:
+                by_process[process].append(op)
+        on = [op for own in by_process.values() if all(op.on_tensor_cores for op in own) for op in own]
+        for process, own in by_process.items():
+            # Another type may as well mean another run, unless several peers agree on it.
+            has_peers = len(on) > 1 or any(op.dtype == own[0].dtype for op in on)
+            if has_peers and all(op.tensor_cores is Verdict.NO and not (op.tuned or op.problem.is_thin) for op in own):
+                off[process] += own
+                peers[process].update(op.id for op in on)
+            elif (factor := _slowness(process, by_process)) > _MUCH_SLOWER:
+                slow[process] += [(op, factor) for op in own]
+    for ids, processes in _alike({process: frozenset(op.id for op in ops) for process, ops in off.items()}):
+        ops, others = ([run.operations[index] for index in sorted(each)] for each in (ids, peers[processes[0]]))
+        message = f"{_named(run, processes)} ran {subject(ops)} without Tensor Cores, unlike the other processes"
+        yield Cause(
+            message,
+            f"{_difference(ops, others)}; {_WAITING}",
+            "give every rank the same settings, environment and libraries",
+            ops,
+        )
+    for ids, processes in _alike({process: frozenset(op.id for op, _ in found) for process, found in slow.items()}):
+        ops, factor = [run.operations[index] for index in sorted(ids)], max(each for _, each in slow[processes[0]])
+        message = f"{_named(run, processes)} ran {subject(ops)} on a slower plan than the other processes"
+        fix = "autotune on an idle GPU or not at all, and leave every rank the same free memory for workspaces"
+        yield Cause(message, f"a call takes up to {factor:.1f} times as long; {_WAITING}", fix, ops)
+
+
+def _work(op: Operation) -> object:
+    """The problem apart from its type and layout, in which ranks can differ too. A trace without shapes has none."""
+    problem = op.problem
+    if not (op.x and op.w) or (op.first_line is None and not op.launches):
+        return op.id
+    return op.kind, op.x.dims, op.w.dims, problem.stride, problem.padding, problem.dilation, op.first_line is None
+
+
+def _slowness(process: Process, by_process: _ByProcess) -> float:
+    own = by_process[process]
+    plans = {(op.plan, op.kernels) for op in own}
+    rivals = [
+        time
+        for peer, ops in by_process.items()
+        if plans.isdisjoint((op.plan, op.kernels) for op in ops)
+        and ops[0].gpu == own[0].gpu
+        and (time := _time(peer, ops))
+    ]
+    return _time(process, own) / statistics.median(rivals) if rivals else 0
+
+
+def _time(process: Process, ops: list[Operation]) -> float:
+    calls = [call for op in ops for call in op.launches if call[0].process == process[1]]
+    return statistics.median(sum(launch.duration_us for launch in call) for call in calls) if calls else 0
+
+
+def _alike(found: Mapping[Process, frozenset[int]]) -> Iterator[tuple[frozenset[int], list[Process]]]:
+    for ids in dict.fromkeys(found.values()):
+        yield ids, sorted(process for process in found if found[process] == ids)
+
+
+def _named(run: Run, processes: list[Process]) -> str:
+    names = listed((label(run, process) for process in processes), most=4)
+    return names if len(processes) < 5 else f"{counted(len(processes), 'rank')} ({names})"
+
+
+def _difference(ops: list[Operation], others: list[Operation]) -> str:
+    facts = {
+        "type": lambda op: type_name(op.dtype),
+        "GPU": lambda op: op.gpu and op.gpu.name,
+        "cuDNN": lambda op: op.version,
+        "math type": lambda op: op.math_type,
+        "TF32 setting": lambda op: (
+            "off" if op.plan.tf32_disabled or op.tf32_allowed is False else op.tf32_allowed and "on"
+        ),
+    }
+    for name, read in facts.items():
+        ours, theirs = (listed(filter(None, map(read, each))) for each in (ops, others))
+        if ours and theirs and ours != theirs:
+            return f"its {name} is {ours}, and theirs {theirs}"
+    is_fp32 = all(op.dtype == "float32" for op in ops)
+    return "TF32 is probably off there" if is_fp32 else "cuDNN chose other plans for it"

@@ -1,0 +1,171 @@
+"""Reads many inputs: one after another, on this machine's cores, or on any executor. Only summaries travel."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, cast
+
+from cudnnaudit import reading
+from cudnnaudit.errors import InputError, UsageError
+from cudnnaudit.model.audit import Input, Reading
+from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.readers.source import Location, Progress, Source
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from cudnnaudit.readers.cudnn_log.log import Log
+
+_WORTH_A_POOL = 1 << 18
+"""Bytes on disk, which compressed can be hundreds of times as many."""
+_CONNECT_SECONDS = 10
+
+
+def read_all(
+    paths: Sequence[Location | Log],
+    given: Gpu | None,
+    progress: Progress | None = None,
+    *,
+    every_operator: bool = False,
+    jobs: int | None = 1,
+    executor: Executor | None = None,
+) -> list[Reading]:
+    """In argument order. An input that cannot be read gives a reading with its `error`."""
+    if not paths:
+        raise UsageError("there is no input to check")
+    if jobs is not None and jobs < 1:
+        raise UsageError("jobs must be at least 1")
+    places = [place for path in paths for place in _expand(path)]
+    files = {index: os.fspath(place) for index, place in enumerate(places) if _is_shareable(place, executor)}
+    sizes = {index: os.path.getsize(path) if os.path.isfile(path) else 0 for index, path in files.items()}
+    workers = min(jobs or (_cores() if sum(sizes.values()) > _WORTH_A_POOL else 1), len(files))
+    done: dict[int, Reading] = {}
+    if executor or workers > 1:
+        largest_first = {index: files[index] for index in sorted(files, key=lambda index: -sizes[index])}
+        with _pool(executor, workers) as pool:
+            for index, result in _scattered(pool, largest_first, given, every_operator):
+                done[index] = result
+                if progress:
+                    progress(files[index], sum(sizes[each] for each in done), sum(sizes.values()))
+    return [
+        done.get(index) or _read(place, index, given, every_operator, progress) for index, place in enumerate(places)
+    ]
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[Executor]:
+    """A Dask cluster whose workers have cudnnaudit, and see the files under the same paths."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise UsageError("--scheduler needs Dask: install cudnnaudit with the extra `cluster`") from None
+    try:
+        client = cast(Any, Client)(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{address}: no Dask scheduler answers there ({error})") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except Exception:  # Its class has changed between versions.
+            raise UsageError(f"{address}: the Dask scheduler has no workers") from None
+        yield client.get_executor(pure=False)
+
+
+def read_file(path: str, name: str, index: int, given: Gpu | None, every_operator: bool) -> Reading:
+    """The step that runs on a worker, whose working folder may not be ours."""
+    try:
+        return reading.read(Source(path, name=name), index, given, every_operator=every_operator)
+    except InputError as error:
+        return _unreadable(name, error.cause)
+
+
+def _read(
+    place: Location | Source | InputError,
+    index: int,
+    given: Gpu | None,
+    every_operator: bool,
+    progress: Progress | None,
+) -> Reading:
+    try:
+        if isinstance(place, InputError):
+            raise place
+        source = place if isinstance(place, Source) else Source(place, progress)
+        return reading.read(source, index, given, every_operator=every_operator)
+    except InputError as error:
+        return _unreadable(error.path, error.cause)
+
+
+def _unreadable(name: str, cause: str) -> Reading:
+    return Reading(Input(name, "unreadable", error=cause), notes=(f"{name} was not audited: {cause}.",))
+
+
+def _expand(path: Location | Log) -> Sequence[Any]:
+    if isinstance(source := getattr(path, "source", None), Source):
+        return [source]
+    try:
+        return reading.expand(cast(Location, path))
+    except InputError as error:
+        return [error]
+
+
+def _is_shareable(place: object, executor: Executor | None) -> bool:
+    """Pipes and streams are ours alone. A cluster may see a file that we do not."""
+    if (
+        not isinstance(place, (str, os.PathLike))
+        or os.fspath(place) == "-"
+        or os.fspath(place).startswith(("/dev/fd/", "/dev/std", "/proc/"))
+    ):
+        return False
+    return os.path.isfile(place) or (executor is not None and not os.path.exists(place))
+
+
+def _scattered(
+    pool: Executor, files: dict[int, str], given: Gpu | None, every_operator: bool
+) -> Iterator[tuple[int, Reading]]:
+    from concurrent.futures import as_completed
+
+    futures = {
+        pool.submit(read_file, os.path.abspath(name), name, index, given, every_operator): index
+        for index, name in files.items()
+    }
+    try:
+        for future in as_completed(futures):
+            index = futures[future]
+            try:
+                yield index, future.result()
+            except Exception as error:  # The worker died, or lacks this package.
+                yield index, _unreadable(files[index], f"its worker failed ({type(error).__name__}: {error})")
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+@contextmanager
+def _pool(executor: Executor | None, workers: int) -> Iterator[Executor]:
+    if executor:
+        yield executor
+        return
+    import multiprocessing
+    import signal
+    import threading
+    from concurrent.futures import ProcessPoolExecutor
+
+    # A fork starts at once, and is safe while there is one thread.
+    context = multiprocessing.get_context(
+        "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
+    )
+    others = set(multiprocessing.active_children())
+    with ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+        try:
+            yield pool
+        except BaseException:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.kill()
+            raise
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

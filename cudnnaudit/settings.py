@@ -1,0 +1,89 @@
+"""A project's settings: `[tool.cudnnaudit]` in pyproject.toml, or `[cudnnaudit]` in setup.cfg."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from cudnnaudit import rules
+from cudnnaudit.errors import InputError, UsageError
+from cudnnaudit.evidence.gpus import parse_gpu
+from cudnnaudit.model.wording import listed, suggestion
+
+FAIL_ON = ("error", "warning", "note", "never")
+_KEYS = ("gpu", "select", "ignore", "fail-on", "baseline")
+# A file without its section is not parsed, so that a fault elsewhere in it cannot stop an audit.
+_SECTIONS = {"pyproject.toml": r"""tool["']?\s*\.\s*["']?cudnnaudit|^\[tool\]""", "setup.cfg": r"^\[cudnnaudit\]"}
+
+
+class Settings(NamedTuple):
+    gpu: str | None = None
+    select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    fail_on: str | None = None
+    baseline: str | None = None
+
+
+def find_settings(folder: str | os.PathLike[str] = ".") -> Settings:
+    """Those of the nearest file that has the section, from `folder` up to the repository's root."""
+    for parent in _upwards(os.path.abspath(folder)):
+        for name, sign in _SECTIONS.items():
+            path = os.path.join(parent, name)
+            try:
+                with open(path, encoding="utf-8-sig", errors="replace") as file:
+                    text = file.read()
+            except OSError:
+                continue
+            try:
+                if re.search(sign, text, re.M) and (section := _section(name, text)) is not None:
+                    return _checked(section, parent)
+            except ValueError as error:
+                raise InputError(path, " ".join(str(error).split())) from None
+    return Settings()
+
+
+def _upwards(folder: str) -> Iterator[str]:
+    yield folder
+    while not os.path.exists(os.path.join(folder, ".git")) and (parent := os.path.dirname(folder)) != folder:
+        yield (folder := parent)
+
+
+def _section(name: str, text: str) -> Any:
+    if name == "setup.cfg":
+        import configparser
+
+        parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes="#", default_section="")
+        try:
+            parser.read_string(text, name)
+        except configparser.Error as error:
+            raise ValueError(error) from None
+        return dict(parser["cudnnaudit"])
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    return tomllib.loads(text).get("tool", {}).get("cudnnaudit")
+
+
+def _checked(section: Any, folder: str) -> Settings:
+    if not isinstance(section, Mapping):
+        raise UsageError("tool.cudnnaudit must be a table")
+    values = {key.replace("_", "-"): value for key, value in section.items()}
+    for key, value in values.items():
+        if key not in _KEYS:
+            raise UsageError(f"unknown setting {key!r}: {suggestion(key, _KEYS) or f'there are {listed(_KEYS)}'}")
+        words = value if isinstance(value, list) and key in ("select", "ignore") else [value]
+        if not all(isinstance(word, str) or (key == "gpu" and type(word) in (int, float)) for word in words):
+            raise UsageError(f"{key} takes text, not {value!r}")
+    gpu, fail_on, baseline = (str(values.get(key, "")) or None for key in ("gpu", "fail-on", "baseline"))
+    if gpu:
+        parse_gpu(gpu)
+    if fail_on and fail_on not in FAIL_ON:
+        raise UsageError(
+            f"unknown fail-on {fail_on!r}: {suggestion(fail_on, FAIL_ON) or f'there are {listed(FAIL_ON)}'}"
+        )
+    select, ignore = (rules.resolve(values.get(key)) for key in ("select", "ignore"))
+    return Settings(gpu, select, ignore, fail_on, baseline and os.path.join(folder, baseline))

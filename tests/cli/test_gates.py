@@ -1,0 +1,113 @@
+"""Baselines and settings."""
+
+import json
+
+import pytest
+
+from cudnnaudit.testing import assert_tensor_op_math
+from tests.writer import DEFAULT, SAMPLES, graph, legacy, traceback
+
+TODAY = legacy(math=DEFAULT) + graph(w=(32, 64, 3, 3), nhwc=False) + traceback("cudnnCreate", "no")
+
+
+@pytest.fixture(autouse=True)
+def _in_a_project(tmp_path, monkeypatch):
+    (tmp_path / ".git").mkdir()
+    (tmp_path / "deep").mkdir()
+    monkeypatch.chdir(tmp_path / "deep")
+
+
+@pytest.mark.parametrize(
+    ("later", "new"),
+    [
+        (TODAY, []),
+        (
+            legacy(x=(64, 64, 99, 99), math=DEFAULT, address=0x1000, process=3) * 9 + traceback("cudnnCreate", "x") * 2,
+            [],
+        ),
+        (TODAY + legacy(math=DEFAULT, stride=2), ["default-math"]),
+        (TODAY + legacy(math=DEFAULT, kind="BackwardData"), ["default-math"]),
+        (TODAY + graph(tensor_core=False, w=(32, 64, 3, 3), x=(8, 64, 30, 30)), ["non-tensor-engine"]),
+        (TODAY + traceback("cudnnDestroy", "no"), ["cudnn-error"]),
+    ],
+    ids=["same", "other sizes", "new stride", "new direction", "new rule", "new error"],
+)
+def test_a_baseline_fails_only_what_is_new(cli, saved, later, new):
+    assert cli("check", saved(TODAY), "--write-baseline", "accepted.json").exit_code == 0
+    result = cli("check", saved(later), "--baseline", "accepted.json", "--fail-on", "warning", "--format", "json")
+    assert [each["rule"] for each in json.loads(result.stdout)["findings"] if not each["known"]] == new
+    assert result.exit_code == bool(new)
+
+
+def test_new_layers_come_first_and_known_findings_are_folded(cli, saved):
+    cli("check", saved(TODAY), "--write-baseline", "accepted.json")
+    text = cli("check", saved(TODAY + legacy(math=DEFAULT, stride=2)), "--baseline", "accepted.json").stdout
+    title, first = text[text.index("error[") :].splitlines()[:2]
+    assert "1 not in the baseline" in title and "stride 2" in first
+    assert "cudnn-error" not in text and "The baseline holds 2 more findings" in text
+
+
+def test_a_baseline_of_format_1_is_read(cli):
+    stored = SAMPLES.parent / "tests/stored/baseline-v1.json"
+    assert cli("check", SAMPLES / "legacy-fp16.log", "--baseline", stored, "--fail-on", "note").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [("{", "not valid JSON"), ("[]", "not a baseline"), ('{"format_version": 2}', "upgrade"), (None, "no such file")],
+)
+def test_a_bad_baseline_is_named(cli, saved, content, words):
+    path = "absent.json" if content is None else saved(content, "b.json")
+    result = cli("check", saved(TODAY), "--baseline", path)
+    assert result.exit_code == 2 and f"{path}: " in result.stderr and words in result.stderr
+
+
+@pytest.mark.parametrize(("more", "code"), [([], 3), (["absent.log"], 2)])
+def test_an_incomplete_audit_leaves_the_baseline_alone(cli, saved, more, code):
+    old = saved("old", "b.json")
+    assert (cli("check", saved(""), *more, "--write-baseline", old).exit_code, old.read_text()) == (code, "old")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "options", "code"),
+    [
+        ("pyproject.toml", '[tool.cudnnaudit]\nignore = ["default-math"]', [], 0),
+        ("pyproject.toml", '[tool.cudnnaudit]\nignore = ["default-math"]', ["--select", "default-math"], 1),
+        ("pyproject.toml", '[tool.cudnnaudit]\nignore = ["default-math"]', ["--isolated"], 1),
+        ("pyproject.toml", '[tool.cudnnaudit]\nfail-on = "never"', ["--fail-on", "error"], 1),
+        ("pyproject.toml", "[tool.cudnnaudit]\ngpu = 6.1", [], 0),
+        ("pyproject.toml", "[tool.other\n", [], 1),
+        ("setup.cfg", "[cudnnaudit]\nselect =\n  cudnn-error\n  slow-convolution", [], 0),
+        ("setup.cfg", "[cudnnaudit]\nfail_on = never  # for now", [], 0),
+    ],
+    ids=range(8),
+)
+def test_settings(cli, saved, name, text, options, code):
+    saved(text, name)
+    assert cli("check", saved(legacy(math=DEFAULT)), *options).exit_code == code
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ('ignor = "x"', "did you mean ignore?"),
+        ('ignore = ["default-maths"]', "did you mean default-math?"),
+        ('fail-on = "warn"', "did you mean warning?"),
+        ('gpu = "toaster"', "unknown GPU"),
+        ("select = 3", "takes text"),
+        ("gpu = ", "line 2"),
+    ],
+)
+def test_a_wrong_setting_names_its_file_and_the_near_word(cli, saved, line, words):
+    path = saved(f"[tool.cudnnaudit]\n{line}\n", "pyproject.toml")
+    result = cli("check", saved(graph()))
+    assert result.exit_code == 2 and f"{path}: " in result.stderr and words in result.stderr
+
+
+def test_a_baseline_setting_is_relative_to_its_file_and_holds_for_assertions(cli, saved, tmp_path):
+    log = saved(legacy(math=DEFAULT))
+    saved("[cudnnaudit]\nbaseline = accepted.json", "setup.cfg")
+    assert cli("check", log, "--write-baseline", tmp_path / "accepted.json").exit_code == 0
+    assert cli("check", log).exit_code == 0 and assert_tensor_op_math(log).findings
+    with pytest.raises(AssertionError, match="default-math"):
+        assert_tensor_op_math(saved(legacy(math=DEFAULT, stride=2)))

@@ -1,0 +1,98 @@
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import zip_longest
+
+import pytest
+
+import cudnnaudit
+from tests.trace_writer import TENSOR, check, launch, trace
+from tests.writer import SAMPLES, graph
+
+COMMAND = [sys.executable, "-m", "cudnnaudit", "check", "--format", "json"]
+
+
+def rank_log(rank, odd=2, process=None, **changes):
+    problem = {"dtype": "FLOAT", "process": process or 100 + rank, "thread": 1, **(changes if rank == odd else {})}
+    return graph(**problem) + graph(w=(32, 64, 3, 3), us=1000, **problem)
+
+
+def divergence(report):
+    return [f"{each.message}: {each.why}" for each in report.findings if each.rule == "rank-divergence"]
+
+
+@pytest.fixture
+def job(saved, tmp_path):
+    for rank in range(16):
+        saved(rank_log(rank, engine=2, tensor_core=False), f"job/rank{rank}.log")
+    return tmp_path / "job"
+
+
+def test_a_folder_singles_out_its_rank_and_merges_the_rest(job):
+    report = cudnnaudit.check(job)
+    (message,) = divergence(report)
+    assert message.startswith("rank 2 (rank2.log) ran 2 FP32 convolutions") and "TF32" in message
+    assert [op.calls for op in report.operations] == [15, 15, 1, 1]
+
+
+@pytest.mark.parametrize("prefix", ["[default{}]:", "[rank{}]: ", "[1,{}]<stdout>:"])
+@pytest.mark.parametrize("process", [None, 1], ids=["one host", "one id on each host"])
+def test_one_interleaved_stream_does_too(prefix, process):
+    logs = (rank_log(rank, process=process, engine=2, tensor_core=False).splitlines(True) for rank in range(4))
+    lines = (prefix.format(rank) + line for row in zip_longest(*logs) for rank, line in enumerate(row) if line)
+    report = check("".join(lines))
+    assert [message[:15] for message in divergence(report)] == ["rank 2 (process"]
+    assert (sorted(op.calls for op in report.operations), report.inputs[0].damaged) == ([1, 1, 3, 3], 0)
+
+
+@pytest.mark.parametrize(("engine", "dur", "expected"), [(2, 300, 1), (2, 120, 0), (1, 300, 0)])
+def test_a_much_slower_plan_shows_with_each_ranks_own_trace(engine, dur, expected):
+    files = [rank_log(rank, engine=engine) for rank in range(3)]
+    for rank in (2, 0, 1):
+        launches = (launch(TENSOR, us, dur if rank == 2 else 100, process=100 + rank, thread=1) for us in (10, 1010))
+        files.append(trace(*launches).replace("{", f'{{"distributedInfo": {{"rank": {rank}}}, ', 1))
+    found = divergence(check(*files))
+    assert len(found) == expected and all(each.startswith("rank 2") and "3.0 times" in each for each in found)
+
+
+def test_ranks_that_agree_or_two_runs_of_different_types_are_quiet():
+    assert not divergence(check(*(graph(tensor_core=False, process=n) for n in (1, 2))))
+    assert not divergence(check(graph(), graph(dtype="FLOAT", tensor_core=False, process=2)))
+
+
+def test_jobs_executors_and_a_dask_cluster_give_one_report(job, saved):
+    distributed = pytest.importorskip("distributed")
+    saved((SAMPLES / "h100/net-fp16.log.xz").read_bytes(), "job/rank0.log")
+    saved((SAMPLES / "h100/net-fp16.trace.json.xz").read_bytes(), "job/trace.json")
+
+    def run(*options):
+        return subprocess.run([*COMMAND, "job", *options], capture_output=True, text=True, cwd=job.parent).stdout
+
+    alone = run("--jobs", "1")
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        assert run("--scheduler", cluster.scheduler_address) == alone == run("--jobs", "2")
+        assert cluster.scheduler.n_tasks >= 17
+    with ThreadPoolExecutor(3) as executor:
+        assert cudnnaudit.check(job, executor=executor).to_dict()["operations"] == json.loads(alone)["operations"]
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_an_unreadable_file_is_reported_and_the_rest_are_audited(cli, saved, job, jobs):
+    bad = saved(bytes(range(256)) * 9, "job/core")
+    result = cli("check", job, "--jobs", jobs, "--format", "json")
+    document = json.loads(result.stdout)
+    assert result.exit_code == 2 and f"{bad}: this is a binary file" in result.stderr
+    assert (document["inputs"][0]["format"], sum(op["calls"] for op in document["operations"])) == ("unreadable", 32)
+
+
+def test_a_worker_that_fails_costs_its_file(job, monkeypatch):
+    from cudnnaudit import scheduling
+
+    read = scheduling.read_file
+    monkeypatch.setattr(scheduling, "read_file", lambda path, *rest: 1 / 0 if "rank3" in path else read(path, *rest))
+    with ThreadPoolExecutor(2) as executor:
+        (lost,) = cudnnaudit.check(job, executor=executor).unreadable
+    assert "rank3" in lost.path and "ZeroDivisionError" in lost.error
