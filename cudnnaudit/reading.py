@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 
 from cudnnaudit.errors import InputError
 from cudnnaudit.evidence import gpus
@@ -15,14 +17,22 @@ from cudnnaudit.model.audit import Input, Reading
 from cudnnaudit.model.engines import Engine
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.profiles import Profile
-from cudnnaudit.model.records import Damage
+from cudnnaudit.model.records import Call, Damage
 from cudnnaudit.model.wording import counted
-from cudnnaudit.readers import detect, environment
+from cudnnaudit.readers import background, detect, environment, text
+from cudnnaudit.readers.cudnn_log.skimming import Piece
 from cudnnaudit.readers.limits import LimitError
-from cudnnaudit.readers.source import Location, Source
-from cudnnaudit.readers.tables import TableFinder
+from cudnnaudit.readers.source import BLOCK, Location, Source
 
 _LISTED_DAMAGE = 100
+_WORTH_A_PROCESS = 16 << 20
+
+
+class Options(NamedTuple):
+    gpu: Gpu | None = None
+    """It stands in where the input names none."""
+    every_operator: bool = False
+    may_fork: bool = False
 
 
 def expand(location: Location) -> list[Location]:
@@ -38,15 +48,15 @@ def expand(location: Location) -> list[Location]:
     return [*sorted(files)]
 
 
-def read(source: Source, index: int, given: Gpu | None, *, every_operator: bool = False) -> Reading:
+def read(source: Source, index: int, options: Options) -> Reading:
     try:
-        reading = _read(source, index, given, every_operator)
-    except LimitError as error:
+        reading = _read(source, index, options)
+    except (LimitError, ChildProcessError) as error:
         raise InputError(source.name, str(error)) from None
-    return _with_profiles(reading, given) if reading.profiles or reading.engine else reading
+    return _with_profiles(reading, options.gpu) if reading.profiles or reading.engine else reading
 
 
-def _read(source: Source, index: int, given: Gpu | None, every_operator: bool) -> Reading:
+def _read(source: Source, index: int, options: Options) -> Reading:
     blocks = source.blocks()
     head = next(blocks, b"")
     if detect.is_sqlite(head):
@@ -57,38 +67,40 @@ def _read(source: Source, index: int, given: Gpu | None, every_operator: bool) -
         from cudnnaudit.readers import torch_trace
 
         try:
-            return Reading(Input(source.name, ""), profiles=(torch_trace.read(chain([head], blocks), every_operator),))
+            return Reading(
+                Input(source.name, ""), profiles=(torch_trace.read(chain([head], blocks), options.every_operator),)
+            )
         except torch_trace.ForeignTraceError as error:
             raise InputError(source.name, str(error)) from None
-    if detect.is_trtexec_export(head):
+    if (start := detect.trtexec_export_start(head)) is not None:
         from cudnnaudit.readers.tensorrt import exports
 
-        engine, damage = exports.read(chain([head], blocks))
+        engine, damage = exports.read(chain([b"\n" * head.count(b"\n", 0, start), head[start:]], blocks))
         return _with_damage(Reading(Input(source.name, ""), engine=engine), damage)
     if cause := detect.why_binary(head, source.name):
         raise InputError(source.name, cause)
-    return _read_text(source, head, chain([head], blocks), index, given)
+    return _read_text(source, head, chain([head], blocks), index, options)
 
 
-def _read_text(source: Source, head: bytes, blocks: Iterable[bytes], index: int, given: Gpu | None) -> Reading:
-    """One text can hold log records, profilers' tables, trtexec's output and a description of the machine."""
-    tables, console, facts = TableFinder(), None, environment.read(head)
-    if detect.has_trtexec_log(head):
-        from cudnnaudit.readers.tensorrt.console import ConsoleReader
-
-        console = ConsoleReader()
-        blocks = console.watch(blocks)
-    reading = replace(_read_log(source, tables.watch(blocks), index, given), profiles=tuple(tables.profiles()))
-    has_work = bool(reading.input.records or reading.input.damaged or reading.profiles)
-    if console:
-        engine = console.engine()
-        facts.update(console.environment())
-        reading = replace(reading, engine=engine if engine.names or engine.latency or not has_work else None)
-    if head.strip() and not (has_work or console):
+def _read_text(source: Source, head: bytes, blocks: Iterable[bytes], index: int, options: Options) -> Reading:
+    items = text.survey(source, head, blocks)
+    is_large = len(head) >= BLOCK // 2 and (source.size > _WORTH_A_PROCESS or source.position < len(head) // 2)
+    with (
+        background.in_background(items)
+        if is_large and options.may_fork and background.can_fork()
+        else nullcontext(items) as surveyed
+    ):
+        reading, rest = _read_log(source, head, surveyed, index, options.gpu)
+    facts = tuple({**environment.read(head), **rest.environment}.items())
+    has_work = bool(reading.input.records or reading.input.damaged or rest.profiles)
+    if head.strip() and not (has_work or rest.engine):
         if not facts:
             raise InputError(source.name, detect.why_foreign(head))
-        return Reading(Input(source.name, "environment", environment=tuple(facts.items())))
-    return replace(reading, input=replace(reading.input, environment=tuple(facts.items())))
+        return Reading(Input(source.name, "environment", environment=facts))
+    engine = rest.engine if rest.engine and (rest.engine.names or rest.engine.latency or not has_work) else None
+    return replace(
+        reading, input=replace(reading.input, environment=facts), profiles=tuple(rest.profiles), engine=engine
+    )
 
 
 def _with_damage(reading: Reading, damage: Sequence[Damage]) -> Reading:
@@ -125,14 +137,30 @@ def _with_profiles(reading: Reading, given: Gpu | None) -> Reading:
     return _with_damage(reading, [damage for profile in profiles for damage in profile.damage])
 
 
-def _read_log(source: Source, blocks: Iterable[bytes], index: int, given: Gpu | None) -> Reading:
-    from cudnnaudit.readers.cudnn_log.events import WANTED, EventReader  # A trace alone needs no Lark.
+def _read_log(
+    source: Source, head: bytes, surveyed: Iterator[text.Batch | text.Rest], index: int, given: Gpu | None
+) -> tuple[Reading, text.Rest]:
+    from cudnnaudit.readers.cudnn_log.events import EventReader  # A trace alone needs no Lark.
     from cudnnaudit.readers.cudnn_log.scanner import Scanner
 
-    scanner, events, tally = Scanner(source, WANTED), EventReader(), Tally()
+    ending: list[text.Rest] = []
+
+    def records() -> Iterator[Call | Damage]:
+        yield from scanner.read(pieces())
+        yield from filter(None, [ending[0].broken])
+
+    def pieces() -> Iterator[Piece]:
+        for item in surveyed:
+            if isinstance(item, text.Rest):
+                ending.append(item)
+            else:
+                source.report_progress(item.position)
+                yield from item.pieces
+
+    scanner, events, tally = Scanner(parses_all=text.is_short(head)), EventReader(), Tally()
     damage: list[Damage] = []
     damaged = 0
-    for event in events.read(scanner.read(blocks)):
+    for event in events.read(records()):
         if not isinstance(event, Damage):
             tally.add(event)
         elif (damaged := damaged + 1) <= _LISTED_DAMAGE:
@@ -143,10 +171,17 @@ def _read_log(source: Source, blocks: Iterable[bytes], index: int, given: Gpu | 
         replace(op, gpu=choose_gpu(gpus.identify(device), given) if device else gpu) for op, device in found
     )
     summary = Input(
-        source.name, "cudnn-log", events.version, gpu, scanner.records, damaged, tuple(damage), events.warnings
+        source.name,
+        "cudnn-log",
+        events.version,
+        gpu,
+        scanner.records + ending[0].passed,
+        damaged,
+        tuple(damage),
+        events.warnings,
     )
     summary = replace(summary, processes=tuple((each, scanner.lanes.get(each, "")) for each in sorted(tally.processes)))
-    return Reading(summary, operations, tuple(errors), tally.timeline, notes=tuple(_notes(summary, tally)))
+    return Reading(summary, operations, tuple(errors), tally.timeline, notes=tuple(_notes(summary, tally))), ending[0]
 
 
 def _notes(summary: Input, tally: Tally) -> Iterator[str]:

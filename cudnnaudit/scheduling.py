@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, cast
@@ -12,7 +11,9 @@ from cudnnaudit import reading
 from cudnnaudit.errors import InputError, UsageError
 from cudnnaudit.model.audit import Input, Reading
 from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.readers.background import can_fork, cores
 from cudnnaudit.readers.source import Location, Progress, Source
+from cudnnaudit.reading import Options
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -41,18 +42,18 @@ def read_all(
     places = [place for path in paths for place in _expand(path)]
     files = {index: os.fspath(place) for index, place in enumerate(places) if _is_shareable(place, executor)}
     sizes = {index: os.path.getsize(path) if os.path.isfile(path) else 0 for index, path in files.items()}
-    workers = min(jobs or (_cores() if sum(sizes.values()) > _WORTH_A_POOL else 1), len(files))
+    workers = min(jobs or (cores() if sum(sizes.values()) > _WORTH_A_POOL else 1), len(files))
+    # With cores to spare, a large file is read by two.
+    options = Options(given, every_operator, may_fork=executor is None and (jobs or cores()) >= 2 * max(workers, 1))
     done: dict[int, Reading] = {}
     if executor or workers > 1:
         largest_first = {index: files[index] for index in sorted(files, key=lambda index: -sizes[index])}
         with _pool(executor, workers) as pool:
-            for index, result in _scattered(pool, largest_first, given, every_operator):
+            for index, result in _scattered(pool, largest_first, options):
                 done[index] = result
                 if progress:
                     progress(files[index], sum(sizes[each] for each in done), sum(sizes.values()))
-    return [
-        done.get(index) or _read(place, index, given, every_operator, progress) for index, place in enumerate(places)
-    ]
+    return [done.get(index) or _read(place, index, options, progress) for index, place in enumerate(places)]
 
 
 @contextmanager
@@ -74,10 +75,10 @@ def cluster(address: str) -> Iterator[Executor]:
         yield client.get_executor(pure=False)
 
 
-def read_file(path: str, name: str, index: int, given: Gpu | None, every_operator: bool) -> Reading:
+def read_file(path: str, name: str, index: int, options: Options) -> Reading:
     """The step that runs on a worker, whose working folder may not be ours."""
     try:
-        return reading.read(Source(path, name=name), index, given, every_operator=every_operator)
+        return reading.read(Source(path, name=name), index, options)
     except InputError as error:
         return _unreadable(name, error.cause)
 
@@ -85,15 +86,14 @@ def read_file(path: str, name: str, index: int, given: Gpu | None, every_operato
 def _read(
     place: Location | Source | InputError,
     index: int,
-    given: Gpu | None,
-    every_operator: bool,
+    options: Options,
     progress: Progress | None,
 ) -> Reading:
     try:
         if isinstance(place, InputError):
             raise place
         source = place if isinstance(place, Source) else Source(place, progress)
-        return reading.read(source, index, given, every_operator=every_operator)
+        return reading.read(source, index, options)
     except InputError as error:
         return _unreadable(error.path, error.cause)
 
@@ -122,14 +122,11 @@ def _is_shareable(place: object, executor: Executor | None) -> bool:
     return os.path.isfile(place) or (executor is not None and not os.path.exists(place))
 
 
-def _scattered(
-    pool: Executor, files: dict[int, str], given: Gpu | None, every_operator: bool
-) -> Iterator[tuple[int, Reading]]:
+def _scattered(pool: Executor, files: dict[int, str], options: Options) -> Iterator[tuple[int, Reading]]:
     from concurrent.futures import as_completed
 
     futures = {
-        pool.submit(read_file, os.path.abspath(name), name, index, given, every_operator): index
-        for index, name in files.items()
+        pool.submit(read_file, os.path.abspath(name), name, index, options): index for index, name in files.items()
     }
     try:
         for future in as_completed(futures):
@@ -150,13 +147,9 @@ def _pool(executor: Executor | None, workers: int) -> Iterator[Executor]:
         return
     import multiprocessing
     import signal
-    import threading
     from concurrent.futures import ProcessPoolExecutor
 
-    # A fork starts at once, and is safe while there is one thread.
-    context = multiprocessing.get_context(
-        "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
-    )
+    context = multiprocessing.get_context("fork" if can_fork() else "spawn")
     others = set(multiprocessing.active_children())
     with ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
         try:
@@ -165,7 +158,3 @@ def _pool(executor: Executor | None, workers: int) -> Iterator[Executor]:
             for worker in set(multiprocessing.active_children()) - others:
                 worker.kill()
             raise
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -147,7 +147,8 @@ def tuning(winner, losers, **problem):
 
 
 def traceback(function, *reasons, level="E", **where):
-    lines = [f"    Error: CUDNN_STATUS_BAD_PARAM; Reason: {reason}" for reason in reasons]
+    word = "Error" if level == "E" else "Warning"
+    lines = [f"    {word}: CUDNN_STATUS_BAD_PARAM; Reason: {reason}" for reason in reasons]
     return record(function, [f"Info: Traceback contains {len(lines)} message(s)", *lines], level=level, **where)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import shutil
+import stat
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -38,7 +38,7 @@ def terminal(output: str | None = None) -> Terminal:
     if output not in (None, "-") or not (sys.stdout and sys.stdout.isatty()):
         return Terminal()
     colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return Terminal(colour, min(shutil.get_terminal_size().columns, _WIDEST))
+    return Terminal(colour, min(os.get_terminal_size().columns or _WIDEST, _WIDEST))
 
 
 @contextmanager
@@ -112,7 +112,7 @@ def _write(text: str, output: str) -> None:
         with open(draft, "xb") as file:
             file.write(data)
         with suppress(FileNotFoundError):
-            shutil.copymode(target, draft)
+            os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
         os.replace(draft, target)
     finally:
         with suppress(OSError):

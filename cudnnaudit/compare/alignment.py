@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
+from math import gcd
 
 from cudnnaudit.compare.items import Item
 
 Pair = tuple[Item | None, Item | None]
 
 _MOST = 0.8
+_CANDIDATES = 20
 
 
 def pair(before: Sequence[Item], after: Sequence[Item]) -> list[Pair]:
@@ -42,11 +44,13 @@ def _contradict(one: Item, other: Item) -> bool:
 
 def steps_of(items: Sequence[Item]) -> int:
     """The largest number that divides most items' calls. A few belong to no step: set-up, say."""
-    counts = [item.calls for item in items if item.calls]
-    divisors = Counter(
-        d for count in counts for n in range(1, int(count**0.5) + 1) if count % n == 0 for d in {n, count // n}
+    counts = Counter(item.calls for item in items if item.calls)
+    common = [count for count, _ in counts.most_common(_CANDIDATES)]
+    candidates = {gcd(*counts), *(gcd(one, other) for one in common for other in common)} - {0}
+    most = _MOST * counts.total()
+    return max(
+        (n for n in candidates if sum(times for count, times in counts.items() if count % n == 0) >= most), default=1
     )
-    return max((divisor for divisor, times in divisors.items() if times >= _MOST * len(counts)), default=1)
 
 
 def length_ratio(pairs: Sequence[Pair]) -> Fraction | None:

@@ -112,7 +112,7 @@ def name_pattern(rows: Sequence[Row], changes: Sequence[Change]) -> tuple[Patter
     before, after = noise.total(row.before for row in rows), noise.total(row.after for row in rows)
     delta = after.mean - before.mean
     timed = [change for change in changes if change.status != "changed" and change.before_us is not None]
-    if abs(delta) < _LEAST_TOTAL_CHANGE * before.mean:
+    if abs(delta) <= _LEAST_TOTAL_CHANGE * before.mean:
         if timed:
             return Pattern.OFFSETTING, f"the total stays, though {_leaders(timed)} changed"
         return (
@@ -126,7 +126,7 @@ def name_pattern(rows: Sequence[Row], changes: Sequence[Change]) -> tuple[Patter
         where = f", most in {_leaders(unstable)}" if unstable else ""
         cause = "another process on the GPU, or changing clocks"
         return Pattern.OUTLIERS, f"rare slow calls make {duration(abs(excess))} of the change{where}; suspect {cause}"
-    if _is_uniform(rows, after.mean / before.mean):
+    if before.mean and after.mean and _is_uniform(rows, after.mean / before.mean):
         cause = "look at the environment and the build, or for another user of the GPU, and not at one operation"
         return Pattern.ALL_SLOWER if delta > 0 else Pattern.ALL_FASTER, cause
     if not direction:

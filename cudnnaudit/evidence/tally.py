@@ -61,8 +61,11 @@ class Tally:
         else:
             self.malformed_count += 1
             self.malformed = self.malformed or event
-        if max(len(self._counts), len(self._errors), len(self._asked), len(self._timed)) > MAX_OPERATIONS:
-            raise LimitError(f"it holds more than the limit of {MAX_OPERATIONS:,} distinct operations")
+        if (
+            max(len(self._counts), len(self._errors), len(self._asked), len(self._timed), len(self._latest))
+            > MAX_OPERATIONS
+        ):
+            raise LimitError(f"it holds more than the limit of {MAX_OPERATIONS:,} distinct operations or threads")
 
     def _execution(self, execution: Execution) -> None:
         key = (execution.problem, execution.plan, execution.device)

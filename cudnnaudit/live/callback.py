@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from cudnnaudit.live.signals import deferred_within
-from cudnnaudit.readers.cudnn_log.events import WANTED
+from cudnnaudit.readers.cudnn_log.skimming import WANTED
 
 Sink = Callable[[bytes], object]
 
@@ -66,7 +66,7 @@ class _Tap:
                     file=getattr(sys, f"__{self.stream}__"),
                     flush=True,
                 )
-        if severity <= _ERROR or WANTED.pattern.search(ctypes.string_at(message)):
+        if severity <= _ERROR or WANTED.search(ctypes.string_at(message)):
             record = _record(severity, message)
             for sink in self.sinks:
                 sink(record)

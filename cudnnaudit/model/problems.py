@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -84,6 +83,8 @@ class Problem:
     @cached_property
     def key(self) -> str:
         """Names the problem on any machine. Stored reports hold it, so its recipe is fixed."""
+        import hashlib
+
         tensors = [t and (t.dtype, t.dims, t.strides, t.vector) for t in (self.x, self.w, self.y)]
         geometry = (self.stride, self.padding, self.padding_after, self.dilation, self.groups)
         recipe = repr((tensors, geometry, self.compute_type, self.fused, self.detail))
@@ -134,4 +135,5 @@ class Problem:
         """Of one direct convolution, a multiply-add counting two. Zero for other kinds."""
         if not (self.kind.is_convolution and self.w and self.y):
             return 0
-        return 2 * abs(self.y.elements * prod(self.w.dims[1:]))  # A dynamic dim is -1.
+        # A dynamic dim is -1. No real count is near the cap, which keeps absurd shapes from overflowing a float.
+        return min(2 * abs(self.y.elements * prod(self.w.dims[1:])), 2**128)

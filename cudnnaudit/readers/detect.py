@@ -12,6 +12,7 @@ _TRTEXEC_EXPORT = re.compile(
     rb'\s*(?:\{\s*(?:"Bindings"[^{}]*)?"Layers"\s*:\s*\[|\[\s*\{\s*(?:"count"\s*:|[^{}]*"(?:computeMs|averageMs)"))'
 )
 _TRTEXEC_SIGNS = (b"TensorRT.trtexec", b"[TRT] ", b"=== Profile (", b"=== Performance summary ===")
+_FENCE = re.compile(rb"```\w*")
 _SNIFFED = 8192
 
 _ARCHIVES = {b"PK\x03\x04": "zip", b"7z\xbc\xaf": "7z", b"Rar!": "rar"}
@@ -38,8 +39,10 @@ def is_chrome_trace(head: bytes) -> bool:
     return (start == b"{" and b'"traceEvents"' in head) or (start == b"[" and _TRACE_EVENT.match(head) is not None)
 
 
-def is_trtexec_export(head: bytes) -> bool:
-    return _TRTEXEC_EXPORT.match(head) is not None
+def trtexec_export_start(head: bytes) -> int | None:
+    """It may stand in a Markdown fence, after a few words."""
+    fence = None if has_trtexec_log(head) else _FENCE.search(head, 0, _SNIFFED)
+    return next((start for start in (0, fence.end() if fence else 0) if _TRTEXEC_EXPORT.match(head, start)), None)
 
 
 def has_trtexec_log(head: bytes) -> bool:

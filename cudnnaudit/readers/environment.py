@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from cudnnaudit.readers.prefixes import Prefixes
+
 _SIGNS = (b"PyTorch version:", b"PyTorch built with:", b"TensorRT Version:")
 # The first pattern of a key that matches counts. collect_env's own "cuDNN version" lists the system's library, which
 # PyTorch's wheels do not use, so it comes last and only where it is one plain number.
@@ -43,7 +45,7 @@ _SWITCHES = {"1": "ON", "True": "ON", "0": "OFF", "False": "OFF"}
 def read(head: bytes) -> dict[str, str]:
     if not any(sign in head for sign in _SIGNS):
         return {}
-    text = head.decode("utf-8", "replace").replace("\r", "")
+    text = "\n".join(map(Prefixes(head).strip, head.split(b"\n")))
     found = {}
     for key, patterns in _PATTERNS.items():
         if match := next(filter(None, (re.search(pattern, text, re.M) for pattern in patterns)), None):

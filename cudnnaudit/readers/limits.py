@@ -1,6 +1,23 @@
-"""The limits that all text readers share."""
+"""The limits that all readers share."""
 
 MAX_LINE_BYTES = 16 << 20
+MAX_COUNT = 2**53
+"""Of calls, and of a tensor's size along one axis."""
+_SHORTEST_US, _LONGEST_US = 1e-6, 1e15
+
+
+def plausible_us(time: float) -> float:
+    """Raises `ValueError` for a duration that no clock gave, and that would overflow a sum or a ratio."""
+    if not 0 <= time < _LONGEST_US:
+        raise ValueError(f"its duration is {time}")
+    return time if time > _SHORTEST_US else 0.0
+
+
+def plausible_dims(value: object) -> tuple[int, ...]:
+    """Empty unless the value is a list of sizes that a tensor can have."""
+    is_sizes = isinstance(value, (list, tuple)) and len(value) < 64 and all(type(size) is int for size in value)
+    sizes: tuple[int, ...] = tuple(value) if is_sizes else ()  # type: ignore[arg-type]
+    return sizes if all(abs(size) < MAX_COUNT for size in sizes) else ()
 
 
 class LimitError(ValueError):

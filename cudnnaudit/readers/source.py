@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import codecs
 import io
 import os
-import shutil
 import stat
 import sys
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from importlib import import_module
-from itertools import chain
 from typing import IO, Any
 
 from cudnnaudit.errors import InputError
+from cudnnaudit.readers.encodings import as_utf8_lines
 
 Location = str | os.PathLike[str] | IO[bytes]
 Progress = Callable[[str, int, int | None], None]
@@ -23,6 +21,9 @@ Progress = Callable[[str, int, int | None], None]
 
 BLOCK = 1 << 19
 
+MAX_BARREN_BYTES = 64 << 20
+_BOMB_RATIO = 200
+_CONTENT = (b") called", b'"ph"', ") called".encode("utf-16-le"))
 _CODECS = {
     b"\x1f\x8b": "gzip",
     b"\xfd7zXZ\x00": "lzma",
@@ -38,6 +39,9 @@ class Source:
         self.progress = progress
         self.broken: str | None = None
         """Why the last read ended early: a compressed stream that is cut or corrupt."""
+        self.position = self.size = 0
+        """Of the last read, in the file as it is stored."""
+        self._owner = os.getpid()
         self._file: IO[bytes] | None = None
         self._start = 0
         if not isinstance(location, (str, os.PathLike)):
@@ -66,14 +70,8 @@ class Source:
             return None if file.read(6).startswith(tuple(_CODECS)) else self._path
 
     def blocks(self) -> Iterator[bytes]:
-        """Yields the content in blocks of about `BLOCK` bytes, in UTF-8 if it was UTF-16."""
-        blocks = self.raw_blocks()
-        head = next(blocks, b"")
-        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            yield from (text.encode() for text in codecs.iterdecode(chain([head], blocks), "utf-16", "replace"))
-        elif head:
-            yield head.removeprefix(codecs.BOM_UTF8)
-            yield from blocks
+        """Yields the content in blocks of about `BLOCK` bytes, in UTF-8 and with newlines."""
+        return as_utf8_lines(self.raw_blocks())
 
     def raw_blocks(self) -> Iterator[bytes]:
         """Yields the uncompressed content."""
@@ -84,34 +82,40 @@ class Source:
                 magic = file.peek(6)
                 codec = next((name for prefix, name in _CODECS.items() if magic.startswith(prefix)), None)
                 if codec:
-                    blocks = self._inflate(stack.enter_context(import_module(codec).open(file, "rb")))
+                    blocks = _no_bomb(
+                        self._inflate(stack.enter_context(import_module(codec).open(file, "rb"))), file, self.name
+                    )
                 else:
                     blocks = iter(lambda: file.read(BLOCK), b"")
                 for block in blocks:
-                    if self.progress:
-                        self.progress(self.name, file.position - self._start, file.size - self._start)
+                    self.position, self.size = file.position - self._start, file.size - self._start
+                    self.report_progress(self.position)
                     yield block
         except OSError as error:
             raise self._unreadable(error) from None
 
+    def report_progress(self, position: int) -> None:
+        if self.progress and os.getpid() == self._owner:
+            self.progress(self.name, position, self.size)
+
     def _inflate(self, stream: Any) -> Iterator[bytes]:
         # Single reads, because a larger one drops what it had gathered when the stream ends too soon.
-        block, any_data = bytearray(), False
+        pieces, size, any_data = list[bytes](), 0, False
         try:
             while piece := stream.read1(BLOCK):
-                block += piece
-                any_data = True
-                if len(block) >= BLOCK:
-                    yield bytes(block)
-                    block.clear()
+                pieces.append(piece)
+                size, any_data = size + len(piece), True
+                if size >= BLOCK // 2:
+                    yield b"".join(pieces)
+                    pieces, size = [], 0
         except EOFError:
             self.broken = "the compressed file is cut short"
         except Exception as error:  # Each codec has an error class of its own.
             self.broken = f"the compressed data is corrupt ({error})"
         if self.broken and not any_data:
             raise InputError(self.name, self.broken)
-        if block:
-            yield bytes(block)
+        if pieces:
+            yield b"".join(pieces)
 
     def _adopt(self, file: IO[bytes]) -> None:
         if isinstance(file, io.TextIOBase):
@@ -122,6 +126,7 @@ class Source:
             self._spool(file)
 
     def _spool(self, pipe: IO[bytes]) -> None:
+        import shutil
         import tempfile
 
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this source)
@@ -130,6 +135,17 @@ class Source:
 
     def _unreadable(self, error: OSError) -> InputError:
         return InputError(self.name, (error.strerror or str(error)).lower())
+
+
+def _no_bomb(blocks: Iterator[bytes], file: _View, name: str) -> Iterator[bytes]:
+    """Real logs shrink to a thousandth, so the ratio alone cannot tell them from a bomb. Their records can."""
+    barren, start = 0, file.position
+    for block in blocks:
+        barren, start = (0, file.position) if any(sign in block for sign in _CONTENT) else (barren + len(block), start)
+        if barren > max(MAX_BARREN_BYTES, _BOMB_RATIO * (file.position - start)):
+            limit = f"the limit of {MAX_BARREN_BYTES >> 20} MiB without a record"
+            raise InputError(name, f"it expands past {limit}, like a compression bomb")
+        yield block
 
 
 class _View(io.RawIOBase):

@@ -13,6 +13,7 @@ from typing import Any
 from cudnnaudit.errors import InputError
 from cudnnaudit.model.events import Device
 from cudnnaudit.model.profiles import Launch, Profile
+from cudnnaudit.readers.limits import plausible_us
 from cudnnaudit.readers.source import Source
 from cudnnaudit.readers.totals import Totals
 
@@ -50,7 +51,7 @@ def read(source: Source) -> Profile:
                 return _nsys(database, tables)
             if "StringTable" in tables:
                 return _nvprof(database, tables)
-        except (sqlite3.Error, TypeError) as error:
+        except (sqlite3.Error, TypeError, ValueError) as error:
             raise InputError(source.name, f"the SQLite file cannot be read: {error}") from None
     raise InputError(source.name, "this SQLite file is from neither nsys nor nvprof")
 
@@ -68,7 +69,9 @@ def _nsys(database: sqlite3.Connection, tables: set[str]) -> Profile:
             if "GraphLaunch" in function:
                 replayed += 1
             else:
-                launches.append(Launch(start / 1000, name, duration / 1000, process & _ID_MASK, thread & _ID_MASK))
+                launches.append(
+                    Launch(start / 1000, name, plausible_us(duration / 1000), process & _ID_MASK, thread & _ID_MASK)
+                )
     start = _optional(database, "SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME")
     return Profile(
         "nsys-sqlite",

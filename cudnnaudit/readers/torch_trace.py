@@ -12,6 +12,7 @@ import msgspec
 from cudnnaudit.model.events import Device
 from cudnnaudit.model.profiles import Argument, Launch, Operator, Profile
 from cudnnaudit.readers.chrome_json import Event, EventStream
+from cudnnaudit.readers.limits import MAX_COUNT, plausible_dims, plausible_us
 from cudnnaudit.readers.totals import Totals
 
 FORMAT = "torch-trace"
@@ -53,7 +54,7 @@ def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
         if event.ph == "X":
             try:
                 trace.add(event)
-            except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+            except (msgspec.MsgspecError, ValueError, OverflowError, RecursionError) as error:
                 stream.report(f"an event cannot be read ({error})")
     device = _device(stream.header.get("deviceProperties"), trace.device)
     if trace.uses_hip or (device and _NOT_NVIDIA.search(device.name or "")):
@@ -71,7 +72,11 @@ def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
         outermost=tuple(_outermost(trace.every)),
         steps=len(trace.steps) or None,
         environment=tuple(_environment(stream.header)),
-        epoch_us=0.0 if has_wall_clock else base / 1000 if isinstance(base, (int, float)) else None,
+        epoch_us=0.0
+        if has_wall_clock
+        else base / 1000
+        if isinstance(base, (int, float)) and abs(base) < 2**64
+        else None,
         processes=frozenset(trace.processes),
         rank=f"[rank{job['rank']}]" if isinstance(job, dict) and type(job.get("rank")) is int else "",
         replayed=replayed,
@@ -96,7 +101,7 @@ class _Trace:
 
     def add(self, event: Event) -> None:
         if event.cat in _KERNEL_CATEGORIES:
-            link, name, duration = _decode_link(event.args), sys.intern(event.name), _duration(event)
+            link, name, duration = _decode_link(event.args), sys.intern(event.name), plausible_us(float(event.dur))
             self.device = link.device
             self.totals.add(name, 1, duration)
             self.kernels.append((link.correlation, name, duration))
@@ -112,7 +117,9 @@ class _Trace:
             start, arguments = float(event.ts), _read_arguments(event)
             arguments = self._arguments.setdefault(arguments, arguments)
             where = (_number(event.pid), _number(event.tid))
-            operator = Operator(start, start + _duration(event), sys.intern(event.name), *where, arguments)
+            operator = Operator(
+                start, start + plausible_us(float(event.dur)), sys.intern(event.name), *where, arguments
+            )
             if _CUDNN_OPERATOR.match(event.name):
                 self.operators.append(operator)
             if self._every_operator and _NAMED_OPERATOR.fullmatch(event.name):
@@ -145,21 +152,14 @@ def _environment(header: Mapping[str, object]) -> Iterator[tuple[str, str]]:
             yield key, f"{number // 1000}.{number % 1000 // 10}"
 
 
-def _duration(event: Event) -> float:
-    if not 0 <= (duration := float(event.dur)) < inf:
-        raise ValueError(f"its duration is {duration}")
-    return duration
-
-
 def _read_arguments(event: Event) -> tuple[Argument, ...]:
     raw = _decode_arguments(event.args)
     columns = (raw.types, raw.dims or raw.old_dims, raw.strides, raw.values)
     rows = ([column[i] if i < len(column) else None for column in columns] for i in range(len(columns[1])))
-    return tuple(Argument(str(kind or ""), _dims(dims), _dims(steps), _value(text)) for kind, dims, steps, text in rows)
-
-
-def _dims(value: object) -> tuple[int, ...]:
-    return tuple(value) if isinstance(value, list) and all(type(size) is int for size in value) else ()
+    return tuple(
+        Argument(str(kind or ""), plausible_dims(dims), plausible_dims(steps), _value(text))
+        for kind, dims, steps, text in rows
+    )
 
 
 def _value(text: object) -> object:
@@ -169,7 +169,7 @@ def _value(text: object) -> object:
     except msgspec.DecodeError:
         return None
     if isinstance(value, list):
-        return tuple(value) if all(isinstance(item, int) for item in value) else None
+        return tuple(value) if all(isinstance(item, int) and abs(item) < MAX_COUNT for item in value) else None
     return value if isinstance(value, int) else None
 
 

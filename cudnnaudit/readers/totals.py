@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 
 from cudnnaudit.model.profiles import KernelTotal
-from cudnnaudit.readers.limits import LimitError
+from cudnnaudit.readers.limits import LimitError, plausible_us
 
 MAX_KERNELS = 200_000
 
@@ -16,7 +15,9 @@ class Totals:
         self._totals: dict[str, KernelTotal] = {}
 
     def add(self, name: str, calls: int, time_us: float | None, tensor_ops: Mapping[str, float] | None = None) -> None:
-        if time_us is not None and not (math.isfinite(time_us) and time_us >= 0):
+        try:
+            time_us = time_us and plausible_us(time_us)
+        except ValueError:
             time_us = None
         if before := self._totals.get(name):
             calls += before.calls

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -78,12 +77,16 @@ def _slowness(process: Process, by_process: _ByProcess) -> float:
         and ops[0].gpu == own[0].gpu
         and (time := _time(peer, ops))
     ]
-    return _time(process, own) / statistics.median(rivals) if rivals else 0
+    return _time(process, own) / _median(rivals) if rivals else 0
 
 
 def _time(process: Process, ops: list[Operation]) -> float:
     calls = [call for op in ops for call in op.launches if call[0].process == process[1]]
-    return statistics.median(sum(launch.duration_us for launch in call) for call in calls) if calls else 0
+    return _median([sum(launch.duration_us for launch in call) for call in calls]) if calls else 0
+
+
+def _median(times: list[float]) -> float:
+    return sorted(times)[len(times) // 2]
 
 
 def _alike(found: Mapping[Process, frozenset[int]]) -> Iterator[tuple[frozenset[int], list[Process]]]:

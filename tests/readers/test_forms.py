@@ -6,12 +6,14 @@ import io
 import lzma
 import os
 import re
+import signal
+import subprocess
 import sys
 import threading
 from itertools import zip_longest
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cudnnaudit
@@ -23,6 +25,10 @@ else:
     from backports import zstd
 
 CLEAN = (SAMPLES / "legacy-fp16.log").read_text() + graph() + traceback("cudnnCreate", "a\n at: b", level="W")
+CLEAN += traceback("cudnnDestroy", "c")
+JULIA = {"I": "┌ Debug: ", "W": "┌ Warning: ", "E": "┌ Error: "}
+PREFIXES = ("", "[rank3]:", "[1,0]<stdout>:", "worker-1  | ", "> ", "// ", "2026-01-02T03:04:05.6Z ", "{}: ", "{:6}\t")
+COMMAND = [sys.executable, "-m", "cudnnaudit", "check"]
 FILLER = record("cudnnGetVersion") * 4000
 
 
@@ -52,8 +58,13 @@ FORMS = {
     "tabs": lambda text: text.replace("    ", "\t"),
     "no-break spaces": lambda text: text.replace("  ", "\xa0 "),
     "indentation lost": lambda text: re.sub(r"! +", "! ", text),
-    "no markers": lambda text: re.sub(r"(?m)^[IiWw]! ", "", text),
-    "julia": lambda text: re.sub(r"(?m)^[iw]! +", "│ ", text.replace("I! ", "┌ Debug: ").replace("W! ", "┌ Warning: ")),
+    "no markers": lambda text: re.sub(r"(?m)^[IiWwEe]! ", "", text),
+    "Windows addresses": lambda text: re.sub(r"0x([0-9a-f]+)", lambda match: match[1].upper().rjust(16, "0"), text),
+    "carriage returns": lambda text: text.replace("\n", "\r"),
+    "utf-16 without a BOM": lambda text: text.encode("utf-16-le"),
+    "callback": lambda text: re.sub(r"(?m)^[IiWwEe]! ", "", text).replace("\n", "\0"),
+    "srun": each_line(lambda line, _: f"0: {line}"),
+    "julia": lambda text: re.sub(r"(?m)^[iwe]! +", "│ ", re.sub("([IWE])! ", lambda match: JULIA[match[1]], text)),
 }
 
 
@@ -81,6 +92,55 @@ def test_a_large_log_is_skimmed_to_the_same_result(form):
     assert results(check(FORMS[form](large))) == results(check(large))
 
 
+@given(
+    st.sampled_from(PREFIXES),
+    st.sampled_from(["    ", "\t", "\xa0" * 4, ""]),
+    st.sampled_from(["\n", "\r\n", "  \n", "\n\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    st.sampled_from([bytes, gzip.compress, zstd.compress]),
+    st.sampled_from([0, 1]),
+)
+@settings(max_examples=60)
+def test_forms_combine(prefix, indent, ending, encoding, pack, filler):
+    text = FILLER[: len(FILLER) // 4 * filler] + CLEAN
+    lines = (prefix.format(n) + line.replace("    ", indent) for n, line in enumerate(text.split("\n"), 1))
+    assert results(check(pack(ending.join(lines).encode(encoding)))) == results(check(text))
+
+
+@given(st.integers(0, len(CLEAN)), st.sampled_from(["plain", "crlf", "utf-16", "timestamps"]), st.booleans())
+def test_a_log_cut_at_any_byte_reports_what_is_whole(size, form, is_large):
+    convert = FORMS.get(form, str)
+    start = FILLER[: len(FILLER) // 4 * is_large] + graph(w=(8, 64, 3, 3))
+    before, whole = convert(start), convert(start + CLEAN)
+    report = check(whole[: len(before) + size * (len(whole) - len(before)) // len(CLEAN)])
+    verdicts = {op.problem: op.tensor_cores for op in check(whole).operations}
+    assert all(
+        op.tensor_cores in (verdicts[op.problem], "likely", "unknown") and op.calls == 1 for op in report.operations
+    )
+    assert report.operations and report.inputs[0].damaged <= 1
+
+
+@pytest.mark.parametrize("form", ["plain", "gzip", "timestamps"])
+def test_a_second_process_reads_a_large_log_to_the_same_result(saved, form):
+    path = saved(FORMS.get(form, str)((FILLER * 12 + CLEAN) * 3 + legacy()[:-90]))
+    alone, shared = (subprocess.run([*COMMAND, path, "--jobs", jobs], capture_output=True).stdout for jobs in "12")
+    assert alone == shared and b"1 damaged" in alone
+
+
+def test_a_log_that_is_still_being_written(saved):
+    path = saved(legacy() + legacy()[:-50])
+    assert (len(cudnnaudit.parse(path)), len(cudnnaudit.parse(path).damage)) == (1, 1)
+    path.write_text(legacy() * 2)
+    assert (len(cudnnaudit.parse(path)), cudnnaudit.parse(path).damage) == (2, [])
+
+
+def test_ctrl_c_ends_quietly():
+    process = subprocess.Popen([*COMMAND, "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    process.stdin.write(FILLER.encode())  # More than a pipe holds, so the command is reading by now.
+    process.send_signal(signal.SIGINT)
+    assert (process.communicate(), process.returncode) == ((b"", b""), 130)
+
+
 def test_skimming_keeps_line_numbers():
     text = (FILLER + CLEAN) * 3
     headers = [n for n, line in enumerate(text.split("\n"), 1) if re.search(r"function cudnnConvolution\w+\(", line)]
@@ -103,7 +163,7 @@ def test_a_cut_at_either_end_invents_nothing(one, other):
     whole = contents(parse(CLEAN))
     kept = contents(parse(record("cudnnStart") + CLEAN[start:end]))[1:]
     assert all(call in whole for call in kept)
-    assert len(kept) >= len(re.findall(r"[IW]! CuDNN.*?StreamId=[^\n]*\.(?:\n|$)", CLEAN[start:end], re.S))
+    assert len(kept) >= len(re.findall(r"[IWE]! CuDNN.*?StreamId=[^\n]*\.(?:\n|$)", CLEAN[start:end], re.S))
 
 
 @pytest.mark.parametrize("padding", ["", FILLER], ids=["small", "large"])
@@ -174,6 +234,7 @@ def test_an_unknown_descriptor_without_indentation_is_not_guessed_at():
         (lambda: legacy() + "x" * (18 << 20), "line is over"),
         (lambda: record("f", ["a: type=int; val=1;"] * 100_001), "record at line 2"),
         (lambda: record("f", [" " * 4 * depth + "a: type=t:" for depth in range(100)]), "nests deeper"),
+        (lambda: gzip.compress(b"\n" * (70 << 20)), "compression bomb"),
     ],
 )
 def test_limits_are_refused_by_name(make, limit):

@@ -1,10 +1,15 @@
 """Profilers' tables and databases. Most cases print the same profile: `TOTALS`."""
 
+import csv
 import gzip
+import io
+import re
 
 import pytest
 
 from cudnnaudit import InputError
+from cudnnaudit.readers.cudnn_log.skimming import chunks
+from cudnnaudit.readers.prefixes import Prefixes
 from cudnnaudit.readers.tables import TableFinder
 from tests.trace_writer import FALLBACK, PLAIN, TENSOR, check, database, launch, nsys_export, summary, totals
 from tests.writer import DEFAULT, SAMPLES, legacy
@@ -133,22 +138,47 @@ def test_forms(form):
     assert (report.inputs[0].format, totals(report), report.notes) == (expected, TOTALS, ())
 
 
+@pytest.mark.parametrize("prefix", ["[12:03:04] ", "worker-1  | ", "[1,0]<stdout>:", "# ", "{}: ", "{:6}\t", "    "])
+@pytest.mark.parametrize("form", ["nvprof", "nvprof CSV", "nsys", "nsys CSV", "torch", "ncu raw"])
+def test_a_prefix_on_every_line(form, prefix):
+    lines = enumerate(FORMS[form][1].splitlines(), 1)
+    assert totals(check("".join(f"{prefix.format(n)}{line}\r\n" for n, line in lines))) == TOTALS
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("form", ["nvprof CSV", "nvprof trace CSV", "nsys CSV", "ncu raw", "ncu long"])
+def test_csv_saved_again_by_a_spreadsheet(form, delimiter):
+    rows = [["My profile"], [], *csv.reader(FORMS[form][1].splitlines())]
+    width, saved = max(map(len, rows)), io.StringIO()
+    for row in rows:
+        plain = (cell.replace(",", "") if re.fullmatch(r"[\d,.]+", cell) else cell for cell in row)
+        local = [
+            cell.replace(".", ",") if re.fullmatch(r"\d+\.\d+", cell) and delimiter == ";" else cell for cell in plain
+        ]
+        csv.writer(saved, delimiter=delimiter).writerow(local + [""] * (width - len(row)))
+    assert totals(check("\ufeff" + saved.getvalue())) == TOTALS
+
+
+def found(blocks):
+    finder = TableFinder(Prefixes())
+    for chunk in chunks(blocks):
+        finder.feed(chunk, 1)
+    return [kernel for profile in finder.profiles() for kernel in profile.kernels]
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_blocks_may_end_anywhere(form):
     data = FORMS[form][1].encode()
     for size in (7, 64):
-        finder, blocks = TableFinder(), [data[i : i + size] for i in range(0, len(data), size)]
-        assert list(finder.watch(blocks)) == blocks
-        assert {k.name: (k.calls, round(k.time_us)) for p in finder.profiles() for k in p.kernels} == TOTALS
+        kernels = found(data[i : i + size] for i in range(0, len(data), size))
+        assert {k.name: (k.calls, round(k.time_us)) for k in kernels} == TOTALS
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_cut_table_invents_no_time(form):
     data = FORMS[form][1].encode()
     for length in range(0, len(data), 3):
-        finder = TableFinder()
-        list(finder.watch([data[:length]]))
-        kernels = [k for profile in finder.profiles() for k in profile.kernels if k.name in TOTALS]
+        kernels = [k for k in found([data[:length]]) if k.name in TOTALS]
         assert all(round(k.time_us or 0) <= TOTALS[k.name][1] for k in kernels), data[:length]
 
 

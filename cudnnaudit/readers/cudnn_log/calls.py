@@ -40,7 +40,9 @@ def _build(frame: Frame) -> Call:
     if origin_line.level not in (None, level):
         raise BadLineError("its first and last lines belong to different records")
     fields, messages = _contents((*body, time_line) if run_on else body, level, origin_line.indent, bool(run_on))
-    level = level or (Level.WARNING if messages and not fields else Level.INFO)
+    if level is None:  # Without markers, a traceback's last message tells whether the call failed.
+        last = next((message.level for message in reversed(messages) if message.level and not fields), None)
+        level = Level.INFO if fields or not messages else Level.ERROR if last is Level.ERROR else Level.WARNING
     return Call(header.function, level, header.version, frame.line, time, *origin, fields, messages)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -15,24 +14,12 @@ from cudnnaudit.model.records import Address, Call, Damage, Fields, Version
 from cudnnaudit.readers.cudnn_log import graph, legacy
 from cudnnaudit.readers.cudnn_log.attributes import AttributeStore
 from cudnnaudit.readers.cudnn_log.descriptors import MalformedError, group
-from cudnnaudit.readers.cudnn_log.scanner import Wanted
 
 _EXECUTE = "cudnnBackendExecute"
 _INTERNAL = "cudnnBackendExecuteInternal"
 _SET_MATH = "cudnnSetConvolutionMathType"
 _DESTROY = "cudnnDestroyConvolutionDescriptor"
 _ATTRIBUTES = ("cudnnBackendSetAttribute", "cudnnBackendFinalize")
-_FUNCTIONS = (_EXECUTE, _INTERNAL, _SET_MATH, _DESTROY, "cudnnCreate", legacy.SEARCH.pattern, *legacy.EXECUTIONS)
-_NAMES = "|".join(name.removeprefix("cudnn") for name in _FUNCTIONS)
-
-WANTED = Wanted(
-    re.compile(rf"function cudnn(?:{_NAMES})\(|\(v800\d\) function (?:{'|'.join(_ATTRIBUTES)})\(".encode()),
-    (
-        *(b"cudnnBackendExecute", b"function cudnnConvolution", b"function cudnnRNN", b"cudnnMultiHeadAttn"),
-        *(b"Algorithm", b"ConvolutionMathType", b"DestroyConvolution", b"cudnnCreate()", b"CuDNN (v800"),
-    ),
-)
-
 _DATA_KEYS = ("xData", "wData", "yData", "dxData", "dwData", "dyData")
 _FULL_ALIGNMENT = 16
 

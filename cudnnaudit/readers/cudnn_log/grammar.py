@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import json
+import os
 import re
+import sys
 from datetime import datetime
 from functools import cache, lru_cache
-from importlib import resources
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
+import cudnnaudit
 from cudnnaudit.model.names import Level
 from cudnnaudit.model.records import Address, Constant, Field, Message, Version
 
@@ -46,11 +47,11 @@ Item = Header | Origin | Message | Field | datetime
 
 
 def grammar_text() -> str:
-    try:
-        return (resources.files("cudnnaudit.grammars") / "cudnn_log.lark").read_text("utf-8")
-    except ModuleNotFoundError:
-        # In a checkout the grammars lie beside the package, not in it.
-        return (Path(__file__).parents[3] / "grammars" / "cudnn_log.lark").read_text("utf-8")
+    package = os.path.dirname(cudnnaudit.__file__)
+    # In a checkout the grammars lie beside the package, not in it.
+    folder = next(path for path in (f"{package}/grammars", f"{package}/../grammars") if os.path.isdir(path))
+    with open(f"{folder}/cudnn_log.lark", encoding="utf-8") as file:
+        return file.read()
 
 
 def parse_line(text: str) -> tuple[Item, ...]:
@@ -97,7 +98,22 @@ _parse_cached = lru_cache(_CACHED_LINES)(_parse)
 
 @cache
 def _parser() -> Lark:
-    return Lark(grammar_text(), start="line", parser="lalr", transformer=_Typed())
+    return Lark(grammar_text(), start="line", parser="lalr", transformer=_Typed(), cache=_cache_file())
+
+
+def _cache_file() -> str | bool:
+    """Building the parser's tables takes longer than reading a small log. Lark rebuilds a file that is out of date."""
+    folder = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "cudnnaudit")
+    if not os.path.isabs(folder):
+        return False
+    try:
+        os.makedirs(folder, 0o700, exist_ok=True)
+        status = os.stat(folder)
+    except OSError:
+        return False
+    # The file is a pickle, so nobody else may be able to write it.
+    is_ours = not hasattr(os, "geteuid") or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
+    return is_ours and os.path.join(folder, "grammar-{}.{}".format(*sys.version_info))
 
 
 @cache

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from cudnnaudit.model.names import Level
+from cudnnaudit.readers.prefixes import without_escapes
 
 
 class Role(Enum):
@@ -38,7 +39,6 @@ _LEVELS = {"i": Level.INFO, "w": Level.WARNING, "e": Level.ERROR}
 _JULIA_LEVELS = {"Warning: ": Level.WARNING, "Error: ": Level.ERROR}
 _CACHED_LENGTH = 512
 
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 _HEADER = re.compile(r"([IWE])!\s+(?=CuDNN)|(?=CuDNN \(v\d+[ \d]*\) function )|(?=Function cudnn\w+\(\) called:$)")
 _CUT_HEADER = re.compile(r"([IWE])!(?: C| Cu| CuD| CuDN)?$")
 _BODY = r"[\w.\[\]=]{0,99}: (?:type|location)=|Time: \d{4}-\d\d-\d\dT|Process[=:] ?\d+[;,] Thread"
@@ -57,10 +57,7 @@ def unwrap(raw: bytes) -> Line | None:
 
 
 def _unwrap(raw: bytes) -> Line | None:
-    text = raw.decode("utf-8", "replace")
-    if "\x1b" in text:
-        text = _ESCAPE.sub("", text)
-    text = text.replace("\xa0", " ").rstrip()
+    text = without_escapes(raw.decode("utf-8", "replace")).replace("\xa0", " ").rstrip()
     if header := _header(text):
         return header
     if marker := _MARKER.search(text):
@@ -69,7 +66,7 @@ def _unwrap(raw: bytes) -> Line | None:
             return None
         role = Role.ORIGIN if body.startswith(("Process=", "Process: ")) else Role.ENTRY
         level = _LEVELS[marker[1] or marker[2]]
-        return Line(role, body, level, len(marker[0].expandtabs()), _lane(text[: marker.start()]))
+        return Line(role, body, level, len(marker[0].expandtabs()), lane_of(text[: marker.start()]))
     return _unmarked(text)
 
 
@@ -93,7 +90,7 @@ def _header(text: str) -> Line | None:
         level = _LEVELS[match[1].lower()]
     else:
         level = next((level for word, level in _JULIA_LEVELS.items() if prefix.endswith(word)), None)
-    return Line(Role.HEADER, text[start:], level, 0, _lane(prefix))
+    return Line(Role.HEADER, text[start:], level, 0, lane_of(prefix))
 
 
 def _unmarked(text: str) -> Line | None:
@@ -101,14 +98,14 @@ def _unmarked(text: str) -> Line | None:
         prefix, body = text[: match.start()], text[match.start() :]
         role = Role.MESSAGE if not match[1] else Role.ORIGIN if match[1].endswith("Thread") else Role.ENTRY
         indent = len(prefix[len(prefix.rstrip()) :].expandtabs())
-        return Line(role, body, None, indent, _lane(prefix))
+        return Line(role, body, None, indent, lane_of(prefix))
     if match := _CONTINUATION.search(text):
-        return Line(Role.CONTINUATION, text[match.end() - len("at: ") :], None, 0, _lane(text[: match.end()]))
+        return Line(Role.CONTINUATION, text[match.end() - len("at: ") :], None, 0, lane_of(text[: match.end()]))
     if _REMNANT.search(text):
-        return Line(Role.REMNANT, text, None, 0, _lane(text))
+        return Line(Role.REMNANT, text, None, 0, lane_of(text))
     return None
 
 
-def _lane(prefix: str) -> str:
+def lane_of(prefix: str) -> str:
     match = _LANE.search(prefix) if prefix else None
     return match[0] if match else ""

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, overload
 from cudnnaudit.errors import InputError
 from cudnnaudit.model.events import Execution
 from cudnnaudit.model.records import Call, Constant, Damage, Fields
-from cudnnaudit.readers.cudnn_log.events import WANTED, EventReader
-from cudnnaudit.readers.cudnn_log.scanner import Scanner
+from cudnnaudit.readers.cudnn_log.events import EventReader
+from cudnnaudit.readers.cudnn_log.scanner import every_record, wanted_records
 from cudnnaudit.readers.source import Source
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Log(Sequence[Call]):
 
     def __iter__(self) -> Iterator[Call]:
         lines, damage = array("q"), []
-        for record in Scanner(self.source):
+        for record in every_record(self.source):
             if isinstance(record, Damage):
                 damage.append(record)
             else:
@@ -71,7 +71,7 @@ class Log(Sequence[Call]):
     def _read_page(self, page: int) -> list[Call]:
         if self._page[0] != page:
             start = self._index[0][page * _PAGE] if page else 1
-            records = Scanner(self.source).read(self.source.blocks(), skip_to=start)
+            records = every_record(self.source, skip_to=start)
             calls = list(islice((r for r in records if isinstance(r, Call) and r.line >= start), _PAGE))
             if page and (not calls or calls[0].line != start):
                 raise InputError(self.source.name, "the file changed while it was being read")
@@ -80,7 +80,7 @@ class Log(Sequence[Call]):
 
     def executions(self) -> list[Execution]:
         """Every convolution, RNN, attention and other graph that was executed, once each, in file order."""
-        events = EventReader().read(Scanner(self.source, WANTED))
+        events = EventReader().read(wanted_records(self.source))
         return sorted((event for event in events if isinstance(event, Execution)), key=lambda event: event.line)
 
     def convolutions(self) -> list[Execution]:

@@ -25,6 +25,11 @@ _MEMBERS = {
         "algo mode cellMode biasMode inputSize hiddenSize recProjSize projSize numLayers dropoutDesc inputMode "
         "bidirectional dataType mathPrec math_mode mathMode paddingMode plan lclip rclip clipMode clipNanOpt auxFlags"
     ),
+    "cudnnAttnDescriptor_t": (
+        "attnMode nHeads smScaler dataType mathPrec mathType attnDropoutDesc postDropoutDesc qSize kSize vSize "
+        "qProjSize kProjSize vProjSize oProjSize qoMaxSeqLength kvMaxSeqLength maxBatchSize maxBeamSize"
+    ),
+    "cudnnSeqDataDescriptor_t": "dataType time batch beam vect axes seqLengthArray* paddingFill dimA.*",
     "cudnnBackendDescriptor_t": "CUDNN_*",
     "CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR": (
         "deviceName cudaDeviceId deviceVer multiProcessorCount driverVer maxSharedMemoryPerBlockOptin totalGlobalMem"

@@ -2,47 +2,35 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
-from stringzilla import count, find
+from stringzilla import count, find, rfind
 
 from cudnnaudit.model.profiles import Profile
-from cudnnaudit.readers.limits import MAX_LINE_BYTES
-from cudnnaudit.readers.tables.table import Table
+from cudnnaudit.readers.prefixes import Prefixes
 
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
-_PREFIX = re.compile(r"^(?:\d{4}-\d\d-\d\dT[\d:.]+Z |\[[A-Za-z_]+\d+\]: ?|> )+")
-# Every table has one of these in its heading or in its rows. " 1 1)" ends a grid or block size.
-_SIGNS = (b"%", b"Kernel Name", b"Duration", b"Instances", b"No kernels were", b" 1 1)")
-_LONGEST_ROW = 1 << 20
+if TYPE_CHECKING:
+    from cudnnaudit.readers.tables.table import Table
+
+# Every table has one of these in its heading or in its rows. " 1 1)" ends a grid or block size, and "ernel" serves
+# both "Kernel Name" and "No kernels were profiled".
+_SIGNS = (b"%", b"ernel", b"Duration", b" 1 1)")
+_SHORTEST_ROW, _LONGEST_ROW = 12, 1 << 20
+_LEAD = 400
+"""Bytes before a sign that are read too: a title can tell what a table lists."""
 
 
 class TableFinder:
-    """Watches an input's blocks on their way to the log reader."""
-
-    def __init__(self) -> None:
+    def __init__(self, prefixes: Prefixes) -> None:
+        self._prefixes = prefixes
         self._tables: list[Table] = []
-        self._rest = b""
-        self._line = 1
-        self._watching = False
+        self._goes_on = False
 
-    def watch(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
-        for block in blocks:
-            end = block.rfind(b"\n") + 1
-            if end and (self._watching or _has_sign(block) or _has_sign(self._rest + block[: block.find(b"\n")])):
-                self._watching = self._feed(self._rest + block[:end])
-            self._line += count(block, b"\n")
-            self._rest = block[end:] if end else (self._rest + block)[-MAX_LINE_BYTES:]
-            yield block
-        if self._rest and (self._watching or _has_sign(self._rest)):
-            self._feed(self._rest)
-
-    def profiles(self) -> list[Profile]:
-        return [profile for table in self._tables if (profile := table.profile())]
-
-    def _feed(self, text: bytes) -> bool:
-        """Whether a table may go on in the next block."""
+    def feed(self, chunk: bytes | memoryview, line: int) -> None:
+        """Takes whole lines, the first of which has number `line`."""
+        start = 0 if self._goes_on else _first_sign(chunk)
+        if start is None:
+            return
         if not self._tables:
             from cudnnaudit.readers.tables import delimited, ncu, nsys, nvprof, torch_table
 
@@ -53,15 +41,33 @@ class TableFinder:
                 ncu.NcuCsv(),
                 delimited.KernelCsv(),
             ]
-        goes_on = False
-        for number, raw in enumerate(text.removesuffix(b"\n").split(b"\n"), self._line):
-            if b"i! " in raw[:80] or len(raw) > _LONGEST_ROW or not raw.strip():
+        is_taken = False
+        for number, raw in enumerate(
+            bytes(chunk[start:]).split(b"\n"), line + (count(chunk, b"\n", 0, start) if start else 0)
+        ):
+            if b"i! " in raw[:80] or len(raw) > _LONGEST_ROW or not (self._goes_on or len(raw) >= _SHORTEST_ROW):
                 continue
-            line = _PREFIX.sub("", _ESCAPE.sub("", raw.decode("utf-8", "replace"))).rstrip().rpartition("\r")[2]
-            line = line.replace("\xa0", " ").replace("\u202f", " ")
-            goes_on = any(table.feed(line, number) for table in self._tables)
-        return goes_on or any(table.is_open for table in self._tables)
+            text = self._prefixes.strip(raw)
+            if not text.strip():
+                continue
+            is_taken = any(table.feed(text, number) for table in self._tables)
+            self._goes_on = is_taken or any(table.is_open for table in self._tables)
+
+    def profiles(self) -> list[Profile]:
+        return [profile for table in self._tables if (profile := table.profile())]
 
 
-def _has_sign(text: bytes) -> bool:
-    return any(find(text, sign) >= 0 for sign in _SIGNS)
+def _first_sign(chunk: bytes | memoryview) -> int | None:
+    """The start of a line shortly before the first sign that is not in a log record."""
+    found = []
+    for sign in _SIGNS:
+        position = 0
+        while position >= 0 and (position := find(chunk, sign, position)) >= 0:
+            start = rfind(chunk, b"\n", 0, position) + 1 if position else 0
+            if b"! " not in bytes(chunk[start : min(start + 80, position)]):
+                found.append(start)
+                break
+            position = find(chunk, b"\n", position)
+    if not found:
+        return None
+    return rfind(chunk, b"\n", 0, min(found) - _LEAD) + 1 if min(found) > _LEAD else 0

@@ -5,7 +5,16 @@ from __future__ import annotations
 import re
 
 from cudnnaudit.model.events import Device
-from cudnnaudit.readers.tables.table import API_TABLE, Table, cells, decimal_sign, heading, microseconds, number
+from cudnnaudit.readers.tables.table import (
+    API_TABLE,
+    Table,
+    cells,
+    decimal_sign,
+    heading,
+    microseconds,
+    number,
+    raw_cells,
+)
 
 _UNIT = re.compile(r"\s*\((\w+)\)$")
 
@@ -31,7 +40,7 @@ class KernelCsv(Table):
         values = cells(line, self._delimiter)
         surplus = len(values) - len(self._columns)
         if surplus > 0 and self._columns[-1] == "Name":  # The name's own commas were not quoted.
-            values = [*values[: -surplus - 1], line.split(self._delimiter, len(self._columns) - 1)[-1].rstrip(",;")]
+            values = [*values[: -surplus - 1], ",".join(raw_cells(line, self._delimiter)[-surplus - 1 :]).strip(", ")]
         if len(values) < len(self._columns):
             self.is_open = False
             if len(values) > 2 and re.match(r'"?(\d|GPU activities)', line):

@@ -8,7 +8,7 @@ from cudnnaudit.model.events import Device
 from cudnnaudit.readers.tables.table import API_TABLE, DURATION, Table, decimal_sign, microseconds, number
 
 _SUMMARY = re.compile(
-    rf"\s*(?:(?P<type>[A-Za-z][\w ()]*):\s+)?(?P<percent>\d[\d.,]*)%\s+(?P<time>{DURATION})\s+(?P<calls>\d+)"
+    rf"\s*(?:(?P<type>[A-Za-z][\w ()]*):\s+)?(?P<percent>\d[\d.,]*)%\s+(?P<time>{DURATION})\s+(?P<calls>\d{{1,15}})"
     rf"(?:\s+{DURATION}){{3}}\s+(?P<name>\S.*)"
 )
 _TRIPLE = r"\(\d+ \d+ \d+\)"
@@ -50,7 +50,7 @@ class NvprofText(Table):
         elif _COPY.match(line):
             self.remarks[_ONLY_MEMORY] = None
         else:
-            return line.split(maxsplit=2)[:2] == ["Start", "Duration"]
+            return line.split(maxsplit=2)[:2] == ["Start", "Duration"] and "Grid X" not in line
         return True
 
     def _summary(self, row: re.Match[str]) -> None:

@@ -17,6 +17,7 @@ API_TABLE = "the table lists CUDA API calls, not kernels"
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
 _NUMBER = re.compile(r"(\d[\d.,' \u2019]*?)([eE][-+]?\d+)? ?(%|[nuµμm]?s)?")
 _NO_KERNEL = re.compile(r"\[CUDA |\[Unified |Mem(?:cpy|set)\b|cu(?:da)?[A-Z]\w*$")
+_LONGEST_NUMBER = 40
 _WHOLE = 0.9
 _LISTED_DAMAGE = 10_000
 
@@ -78,6 +79,12 @@ def number(text: str, decimal: str = ".") -> float:
     match = _NUMBER.fullmatch(text.strip())
     if not match:
         raise ValueError(f"{text.strip()[:30]!r} is no number")
+    signs = re.findall(r"[.,](\d*)", match[1])
+    # A spreadsheet converts numbers and leaves `12.110ms` alone. No digit group is that short, or precedes a unit.
+    if len(signs) == 1 and (len(signs[0]) not in (3, 4) or match[3] or match[1].startswith(("0.", "0,"))):
+        decimal = "," if "," in match[1] else "."
+    if len(match[1]) > _LONGEST_NUMBER or len(match[2] or "") > 4:
+        raise ValueError(f"{text.strip()[:30]!r} is too large")
     return float(re.sub(rf"[^\d{decimal}]", "", match[1]).replace(",", ".") + (match[2] or ""))
 
 
@@ -91,8 +98,12 @@ def microseconds(text: str, unit: str | None = None, decimal: str = ".") -> floa
 
 
 def cells(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in raw_cells(line, delimiter)]
+
+
+def raw_cells(line: str, delimiter: str) -> list[str]:
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
+        return next(csv.reader([line.lstrip(" ")], delimiter=delimiter), [])
     except csv.Error:
         return []
 

@@ -13,14 +13,14 @@ from cudnnaudit.model.engines import Engine, Latency, Layer, LayerTime
 from cudnnaudit.model.events import Device
 from cudnnaudit.model.problems import Tensor
 from cudnnaudit.readers.limits import MAX_LINE_BYTES
+from cudnnaudit.readers.prefixes import Prefixes
 from cudnnaudit.readers.tensorrt.exports import add_time
 from cudnnaudit.readers.tensorrt.layers import data_type, from_entry, tactic_id, with_problem
 from cudnnaudit.readers.tensorrt.tactics import TacticTimings
 
 _LONGEST = 1 << 16
 _PREFIX = re.compile(r"(?:.{0,120}?\[\d\d/\d\d/\d{4}-[\d:]+\] ?)?(?:\[(?:[VIWE]|TRT)\] ?)*")
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
-_NUMBER = r"\d+(?:\.\d+)?(?:e[-+]?\d\d?)?"
+_NUMBER = r"\d{1,12}(?:\.\d{1,12})?(?:e[-+]?\d\d?)?"
 _BUILT_LAYER = re.compile(r"Layer\((\w+)\): (.*?), Tactic: (\S+), (.*?) ?-> ?(.*)")
 _TENSOR = re.compile(r"[\[(](\w+)[(\[]([-\d,:]{0,200})[)\]][\])]")
 _INSPECTED_LAYER = re.compile(r"Name: (.*?), LayerType: (\w+), (.*)")
@@ -46,7 +46,8 @@ _FACT = re.compile("|".join(_FACTS.values()))
 class ConsoleReader:
     """Watches an input's blocks on their way to the log reader."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefixes: Prefixes) -> None:
+        self._prefixes = prefixes
         self._facts: dict[str, str] = {}
         self._timings = TacticTimings()
         self._built: list[Layer] = []
@@ -98,7 +99,7 @@ class ConsoleReader:
         return found
 
     def _feed(self, raw: bytes, number: int) -> None:
-        text = _ESCAPE.sub("", raw[:_LONGEST].decode("utf-8", "replace"))
+        text = self._prefixes.strip(raw[:_LONGEST])
         prefix = _PREFIX.match(text)
         text = text[prefix.end() if prefix else 0 :].strip()
         if not text or self._timings.feed(text) or (self._in_profile and self._profile_row(text)):

@@ -6,12 +6,11 @@ import json
 import re
 import statistics
 from collections.abc import Iterable, Iterator
-from math import inf
 from typing import Any
 
 from cudnnaudit.model.engines import Engine, Latency, Layer, LayerTime
 from cudnnaudit.model.records import Damage
-from cudnnaudit.readers.limits import LimitError
+from cudnnaudit.readers.limits import LimitError, plausible_us
 from cudnnaudit.readers.tensorrt.layers import from_entry
 
 MAX_EXPORT_BYTES = 128 << 20
@@ -48,7 +47,7 @@ def read(blocks: Iterable[bytes]) -> tuple[Engine, list[Damage]]:
             else:
                 median = _microseconds(entry["medianMs"]) if "medianMs" in entry else None
                 add_time(times, str(entry["name"]), LayerTime(_microseconds(entry["averageMs"]), median))
-        except (KeyError, TypeError, ValueError, OverflowError) as error:
+        except (KeyError, AttributeError, TypeError, ValueError, OverflowError) as error:
             damage.append(
                 Damage(line, f"an entry lacks {error}" if isinstance(error, KeyError) else "an entry is malformed")
             )
@@ -90,9 +89,7 @@ def _entries(text: str, position: int, damage: list[Damage]) -> Iterator[tuple[i
 
 
 def _microseconds(milliseconds: Any) -> float:
-    if not 0 <= (value := float(milliseconds) * 1000) < inf:
-        raise ValueError(milliseconds)
-    return value
+    return plausible_us(float(milliseconds) * 1000)
 
 
 def _latency(samples: list[float]) -> Latency | None:

@@ -10,6 +10,7 @@ from typing import Any
 from cudnnaudit.model.engines import Layer
 from cudnnaudit.model.names import Kind
 from cudnnaudit.model.problems import Dims, Problem, Tensor, output_sizes, packed_strides
+from cudnnaudit.readers.limits import plausible_dims
 
 # TensorRT 8 describes formats in words ("Thirty-two wide channel vectorized row major Int8 format"); 10 names the type.
 _TYPES = {
@@ -90,4 +91,4 @@ def _tensor(tensors: object) -> Tensor | None:
 
 
 def _dims(value: object) -> Dims:
-    return tuple(max(n, -1) for n in value) if isinstance(value, list) and all(type(n) is int for n in value) else ()
+    return tuple(max(size, -1) for size in plausible_dims(value))

@@ -14,7 +14,7 @@ _FORMAT = re.compile(r"\w+\((?:[^()]|\([^()]*\))*\)")
 _COMBINATION = re.compile(r"\*+ Autotuning (format combination|Reformat): ?(.*?) -> (.*) \*")
 _RUNNER = re.compile(r"-+ Timing Runner: (.*) \([\w\[\]]+\)$")
 _NAMED = re.compile(rf"Tactic Name: (\S+) Tactic: {_ID}")
-_TIMED = re.compile(rf"(?:Tactic Name: \S+ )?Tactic: {_ID} Time: (\d+(?:\.\d+)?(?:e-\d+)?)(?:\s|$)")
+_TIMED = re.compile(rf"(?:Tactic Name: \S+ )?Tactic: {_ID} Time: (\d{{1,12}}(?:\.\d{{1,12}})?(?:e-\d\d?)?)(?:\s|$)")
 _PROFILE = re.compile(r"Constructing optimization profile number (\d+)")
 _HASHED = 1 << 32
 """A smaller id is an index, which means another tactic in each kind of layer."""
