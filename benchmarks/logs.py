@@ -1,68 +1,78 @@
-"""Times `check`, and `parse` with every field read, beside `grep -c` and beside Lark over the whole text.
+"""Times whole processes on a log, each beside its baseline and with its goal.
 
     python benchmarks/logs.py [LOG]
 
 Without a log it repeats a sample to 310 MB. Lark gets the first 10 MB, and so does `parse` when set beside it.
 """
 
-from __future__ import annotations
-
 import argparse
+import shutil
+import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from sys import executable
 
-from timing import CLI, SAMPLES, compare, peak_mib
+from timing import CLI, PARSE, SAMPLES, compare, peak_mib, write_log
 
 from cudnnaudit.readers.source import Source
 
 DEFAULT_BYTES = 310_000_000
 LARK_BYTES = 10_000_000
-
-PARSE = """
-import sys, cudnnaudit
-def count(fields):
-    return sum(1 + (count(entry.children) if entry.children else 0) for entry in fields.entries)
-print(sum(count(call.fields) for call in cudnnaudit.parse(sys.argv[1])))
-"""
 LARK = """
 import sys, lark
 from cudnnaudit.readers.cudnn_log.grammar import grammar_text
 print(len(lark.Lark(grammar_text(), start="log", parser="lalr").parse(open(sys.argv[1]).read()).children))
 """
+FORMS: dict[str, Callable[[int, bytes], bytes]] = {
+    "CRLF": lambda _, line: line[:-1] + b"\r\n",
+    "rank prefix": lambda _, line: b"[rank3]:" + line,
+    "timestamps": lambda number, line: b"2026-01-02T03:04:05.%09dZ %s" % (number, line),
+}
+CODECS = {"gzip": [], "xz": ["-1"], "zstd": [], "bzip2": ["-1"]}
 
 
-def write_log(path: Path, log: str | None) -> None:
-    source = Source(log or SAMPLES / "h200/resnet18-fp16-b8-stdout.log.xz")
-    with path.open("wb") as file:
-        file.writelines(source.blocks())
-        while not log and file.tell() < DEFAULT_BYTES:
-            file.writelines(source.blocks())
+def check(path: Path) -> list[str]:
+    return [CLI, "check", str(path)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("log", nargs="?")
+    given = parser.parse_args().log
+    compare(
+        "check, a small log (goal 10)",
+        check(SAMPLES / "legacy-fp16.log"),
+        [executable, "-c", "pass"],
+        "python -c pass",
+        15,
+    )
     with tempfile.TemporaryDirectory() as folder:
-        large, small = Path(folder, "large.log"), Path(folder, "small.log")
-        write_log(large, parser.parse_args().log)
+        large, other = Path(folder, "large.log"), Path(folder, "other.log")
+        if given:
+            with large.open("wb") as file:
+                file.writelines(Source(given).blocks())
+        else:
+            write_log(large, DEFAULT_BYTES)
+        grep = ["grep", "-c", "function", str(large)]
+        compare(f"check, {large.stat().st_size / 1e6:.0f} MB (goal 4)", check(large), grep, "grep -c", 7)
+        compare("parse", [*PARSE, str(large)], grep, "grep -c", 1)
+        print(f"peak memory: check {peak_mib(check(large))} MiB, parse {peak_mib([*PARSE, str(large)])} MiB")
+        for form, change in FORMS.items():
+            with large.open("rb") as lines, other.open("wb") as file:
+                file.writelines(change(*each) for each in enumerate(lines))
+            compare(f"check, {form} (goal 3)", check(other), check(large), "the clean log", 3)
+        for codec in filter(shutil.which, CODECS):
+            with other.open("wb") as file:
+                subprocess.run([codec, *CODECS[codec], "-c", large], stdout=file, check=True)
+            decompress = ["sh", "-c", f'{codec} -dc < "$0" > /dev/null', str(other)]
+            compare(f"check, {codec} (goal 1.5)", check(other), decompress, f"{codec} -dc", 3)
         with large.open("rb") as file:
             head = file.read(LARK_BYTES)
-        small.write_bytes(head[: head.rfind(b"\n\n\n") + 1])
-
-        print(f"{large.stat().st_size / 1e6:.0f} MB")
-        grep = ["grep", "-c", "function", str(large)]
-        for label, command, rounds in (
-            ("check", [CLI, "check", str(large)], 5),
-            ("parse", [executable, "-c", PARSE, str(large)], 1),
-        ):
-            compare(label, command, grep, "grep -c", rounds)
-            print(f"{label}: {peak_mib(command)} MiB at most")
-
-        print(f"{small.stat().st_size / 1e6:.0f} MB")
-        lark = [executable, "-c", LARK, str(small)]
-        compare("check", [CLI, "check", str(small), "--fail-on", "never"], lark, "Lark over the whole text", 1)
-        compare("parse", [executable, "-c", PARSE, str(small)], lark, "Lark over the whole text", 1)
+        other.write_bytes(head[: head.rfind(b"\n\n\n") + 1])
+        compare(
+            "parse, 10 MB (goal 20 times faster)", [*PARSE, str(other)], [executable, "-c", LARK, str(other)], "Lark", 1
+        )
 
 
 if __name__ == "__main__":

@@ -13,8 +13,15 @@ from pathlib import Path
 CLI = str(Path(sys.executable).with_name("cudnnaudit"))
 SAMPLES = Path(__file__).resolve().parent.parent / "sample_logs"
 
+_EVERY_FIELD = """
+import sys, cudnnaudit
+def count(fields):
+    return sum(1 + (count(entry.children) if entry.children else 0) for entry in fields.entries)
+print(sum(count(call.fields) for call in cudnnaudit.parse(sys.argv[1])))
+"""
+PARSE = [sys.executable, "-c", _EVERY_FIELD]
 _PEAK = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL);"
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True);"
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
 
@@ -40,7 +47,7 @@ def compare(label: str, ours: Sequence[str], baseline: Sequence[str], name: str,
     ratio = statistics.median(a / b for a, b in pairs)
     a, b = (statistics.median(times) for times in zip(*pairs, strict=True))
     verdict = f"{ratio:.1f} times as long" if ratio >= 1 else f"{1 / ratio:.1f} times faster"
-    print(f"{label}: {a:.2f} s; {name}: {b:.2f} s; {verdict}")
+    print(f"{label}: {a:.2f} s; {name}: {b:.2f} s; {verdict}", flush=True)
 
 
 def peak_mib(command: Sequence[str]) -> int:

@@ -58,8 +58,8 @@ def mark(findings: tuple[Finding, ...], run: Run, known: frozenset[Key]) -> tupl
 def _marked(finding: Finding, run: Run, known: frozenset[Key]) -> Finding:
     if known.issuperset(_keys(finding, run)):
         return replace(finding, is_known=True)
-    new = tuple(index for index in finding.operations if _layer(finding.rule, run.operations[index]) not in known)
-    old = tuple(sorted(set(finding.operations) - set(new), key=finding.operations.index))
+    is_known = {index: _layer(finding.rule, run.operations[index]) in known for index in finding.operations}
+    new, old = (tuple(index for index in is_known if is_known[index] is state) for state in (False, True))
     message = f"{finding.message}; {len(new)} not in the baseline" if old else finding.message
     return replace(finding, is_known=False, message=message, operations=new + old)
 

@@ -7,22 +7,24 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cudnnaudit.errors import InputError
 from cudnnaudit.evidence import gpus
 from cudnnaudit.evidence.run import choose_gpu
 from cudnnaudit.evidence.tally import Tally
 from cudnnaudit.model.audit import Input, Reading
-from cudnnaudit.model.engines import Engine
 from cudnnaudit.model.gpu import Gpu
-from cudnnaudit.model.profiles import Profile
 from cudnnaudit.model.records import Call, Damage
 from cudnnaudit.model.wording import counted
 from cudnnaudit.readers import background, detect, environment, text
 from cudnnaudit.readers.cudnn_log.skimming import Piece
-from cudnnaudit.readers.limits import LimitError
+from cudnnaudit.readers.limits import LimitError, check_damage
 from cudnnaudit.readers.source import BLOCK, Location, Source
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.engines import Engine
+    from cudnnaudit.model.profiles import Profile
 
 _LISTED_DAMAGE = 100
 _WORTH_A_PROCESS = 16 << 20
@@ -53,6 +55,8 @@ def read(source: Source, index: int, options: Options) -> Reading:
         reading = _read(source, index, options)
     except (LimitError, ChildProcessError) as error:
         raise InputError(source.name, str(error)) from None
+    except RecursionError:
+        raise InputError(source.name, "its JSON nests deeper than the limit of some hundred levels") from None
     return _with_profiles(reading, options.gpu) if reading.profiles or reading.engine else reading
 
 
@@ -165,6 +169,8 @@ def _read_log(
             tally.add(event)
         elif (damaged := damaged + 1) <= _LISTED_DAMAGE:
             damage.append(event)
+        else:
+            check_damage(damaged, damage[0].reason)
     gpu = choose_gpu(gpus.identify(events.device), given)
     found, errors = tally.results(index)
     operations = tuple(

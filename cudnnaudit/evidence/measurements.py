@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from cudnnaudit.evidence.verdicts import Judgement
 from cudnnaudit.model.audit import Operation
 from cudnnaudit.model.names import Evidence, Purpose, Role, Verdict
-from cudnnaudit.model.profiles import Launch
 
 if TYPE_CHECKING:
     from cudnnaudit.evidence.catalog import Catalog
+    from cudnnaudit.model.profiles import Launch
 
 
 def measured(op: Operation, calls: Sequence[Sequence[Launch]], catalog: Catalog) -> Operation:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from cudnnaudit.evidence import gpus, support
+from cudnnaudit.evidence import support
 from cudnnaudit.evidence.measurements import combined, judge_by_kernels
 from cudnnaudit.evidence.verdicts import judge
 from cudnnaudit.model.audit import Input, Operation, Reading, Run
-from cudnnaudit.model.engines import Engine
 from cudnnaudit.model.gpu import Gpu
-from cudnnaudit.model.kernels import Kernel
 from cudnnaudit.model.names import Api, Evidence, Verdict
 from cudnnaudit.model.wording import counted
 
-_ASSUMED_GPUS = tuple(gpus.parse_gpu(name) for name in ("V100", "T4", "A100"))
+if TYPE_CHECKING:
+    from cudnnaudit.model.engines import Engine
+    from cudnnaudit.model.kernels import Kernel
+
+_ASSUMED_GPUS = (Gpu("V100", (7, 0), True), Gpu("T4", (7, 5), True), Gpu("A100", (8, 0), True))
 
 
 def choose_gpu(described: Gpu | None, given: Gpu | None) -> Gpu | None:

@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from cudnnaudit.model.engines import Engine
 from cudnnaudit.model.events import Failure, PlannedProblem
 from cudnnaudit.model.gpu import Gpu
-from cudnnaudit.model.kernels import Kernel
 from cudnnaudit.model.names import Evidence, Kind, Purpose, Role, Severity, Verdict
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Problem
-from cudnnaudit.model.profiles import Launch, Profile
 from cudnnaudit.model.records import Call, Damage, Version
 from cudnnaudit.model.timeline import Timeline
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.engines import Engine
+    from cudnnaudit.model.kernels import Kernel
+    from cudnnaudit.model.profiles import Launch, Profile
 
 
 @dataclass(frozen=True, slots=True)
@@ -243,6 +246,14 @@ class Audit(Run):
 
     def operations_of(self, finding: Finding) -> list[Operation]:
         return [self.operations[index] for index in finding.operations]
+
+    @cached_property
+    def findings_by_operation(self) -> Mapping[int, list[Finding]]:
+        found: dict[int, list[Finding]] = {op.id: [] for op in self.operations}
+        for finding in self.findings:
+            for index in finding.operations:
+                found[index].append(finding)
+        return found
 
     def has_findings(self, at_least: Severity) -> bool:
         return any(finding.severity.rank >= at_least.rank and not finding.is_known for finding in self.findings)

@@ -16,7 +16,7 @@ _MAX_EVENT = 64 << 20
 _MAX_DAMAGE = 10_000
 _EVENTS = re.compile(rb'"traceEvents"\s*:\s*\[|\A\s*\[')
 _BETWEEN = re.compile(rb'\}\s*,\s*(?=\{\s*"(?:ph|name|cat|args|pid|ts)")')
-_DECODE_ERRORS = (msgspec.MsgspecError, UnicodeDecodeError, RecursionError)
+_DECODE_ERRORS = (msgspec.MsgspecError, UnicodeDecodeError)
 
 
 class Event(msgspec.Struct, gc=False):

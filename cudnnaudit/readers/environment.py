@@ -27,7 +27,7 @@ _PATTERNS = {
     "Python": (r"Python version: ([\d.]+)",),
     "CPU": (r"Model name:[ \t]+(.+)",),
     "CPU capability": (r"CPU capability usage: (.+)",),
-    "compiler": (r"^\W*- ((?:GCC|MSVC|clang) [\d.]+)",),
+    "compiler": (r"^ *- ((?:GCC|MSVC|clang) [\d.]+)",),
 }
 _DEBUG = {
     "yes": "yes",

@@ -1,9 +1,15 @@
 """The limits that all readers share."""
 
 MAX_LINE_BYTES = 16 << 20
+MAX_DAMAGE = 500_000
 MAX_COUNT = 2**53
 """Of calls, and of a tensor's size along one axis."""
 _SHORTEST_US, _LONGEST_US = 1e-6, 1e15
+
+
+def check_damage(count: int, first_reason: str) -> None:
+    if count > MAX_DAMAGE:
+        raise LimitError(f"over the limit of {MAX_DAMAGE:,} records are damaged; the first: {first_reason}")
 
 
 def plausible_us(time: float) -> float:

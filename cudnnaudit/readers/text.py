@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from cudnnaudit.model.engines import Engine
-from cudnnaudit.model.profiles import Profile
 from cudnnaudit.model.records import Damage
 from cudnnaudit.readers import detect
 from cudnnaudit.readers.cudnn_log.skimming import Piece, Skimmer, chunks
 from cudnnaudit.readers.prefixes import Prefixes
 from cudnnaudit.readers.source import Source
 from cudnnaudit.readers.tables import TableFinder
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.engines import Engine
+    from cudnnaudit.model.profiles import Profile
 
 _SHORT = 64 << 10
 

@@ -54,7 +54,7 @@ def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
         if event.ph == "X":
             try:
                 trace.add(event)
-            except (msgspec.MsgspecError, ValueError, OverflowError, RecursionError) as error:
+            except (msgspec.MsgspecError, ValueError, OverflowError) as error:
                 stream.report(f"an event cannot be read ({error})")
     device = _device(stream.header.get("deviceProperties"), trace.device)
     if trace.uses_hip or (device and _NOT_NVIDIA.search(device.name or "")):

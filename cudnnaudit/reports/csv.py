@@ -26,10 +26,7 @@ def render_operations(run: Run) -> str:
 
 def render_audit(audit: Audit) -> str:
     """A row for each operation with its findings, then one for each finding that has no operations."""
-    rows = [
-        {**row, **_joined([finding for finding in audit.findings if row["id"] in finding.operations])}
-        for row in _operations(audit)
-    ]
+    rows = [{**row, **_joined(audit.findings_by_operation[row["id"]])} for row in _operations(audit)]
     for finding in (finding for finding in audit.findings if not finding.operations):
         path = None if finding.input is None else audit.inputs[finding.input].path
         rows.append({**_joined([finding]), "kernels": list(finding.kernels), "first_line": finding.line, "path": path})

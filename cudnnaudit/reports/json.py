@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cudnnaudit.model.audit import Audit, Finding, Input, Operation
-from cudnnaudit.model.kernels import Kernel
 from cudnnaudit.model.problems import Dims, Tensor
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.kernels import Kernel
 
 SCHEMA_VERSION = 1
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from cudnnaudit.model.audit import Run
-from cudnnaudit.model.kernels import Classification, Kernel
 from cudnnaudit.model.wording import counted, duration, percent
 from cudnnaudit.reports.terminal import Terminal
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.kernels import Classification, Kernel
 
 _NAME_WIDTH = 90
 

@@ -146,7 +146,8 @@ def _finding(audit: Audit, finding: Finding, terminal: Terminal, folded: bool) -
     if len(listed) < len(operations):
         yield f"  … and {len(operations) - len(listed):,} more (--verbose lists all)"
     if finding.kernels and not any(op.w for op in operations):
-        named = [kernel for kernel in audit.kernels if kernel.name in finding.kernels]
+        names = set(finding.kernels)
+        named = [kernel for kernel in audit.kernels if kernel.name in names]
         yield from ("  " + line for line in kernels.table(audit, named[:_LISTED] if folded else named, terminal))
         if folded and len(named) > _LISTED:
             yield f"  … and {counted(len(named) - _LISTED, 'more kernel')} (--verbose lists all)"

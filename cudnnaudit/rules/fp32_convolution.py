@@ -2,15 +2,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from cudnnaudit.evidence import support
 from cudnnaudit.model.audit import Operation, Run
-from cudnnaudit.model.kernels import Kernel
 from cudnnaudit.model.names import Api, Severity, Verdict
 from cudnnaudit.model.plans import FMA_MATH
 from cudnnaudit.model.wording import counted, listed
 from cudnnaudit.rules import advice
 from cudnnaudit.rules.rule import Cause, grouped, layers, low_precisions, missed, missed_kernels, rule, subject
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.kernels import Kernel
 
 _ALLOW = "torch.backends.cudnn.allow_tf32 = True"
 

@@ -2,12 +2,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from math import prod
+from typing import TYPE_CHECKING
 
 from cudnnaudit.model.audit import Operation, Run
-from cudnnaudit.model.engines import Engine
 from cudnnaudit.model.names import Severity, Verdict
 from cudnnaudit.model.wording import counted, listed, type_name
 from cudnnaudit.rules.rule import Cause, grouped, layers, low_precisions, rule
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.engines import Engine
 
 
 @rule("precision-fallback", Severity.WARNING)

@@ -1,12 +1,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from cudnnaudit.model.audit import Run
-from cudnnaudit.model.engines import Engine, Layer
 from cudnnaudit.model.names import Severity
 from cudnnaudit.model.wording import counted, duration, percent
 from cudnnaudit.rules.rule import Cause, rule
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.engines import Layer
 
 _LARGE, _NOTICEABLE = 0.1, 0.05
 _CAUSES = {
@@ -27,9 +30,11 @@ def reformat_overhead(run: Run) -> Iterator[Cause]:
     The finding says which of the three costs most. From 5% of the time it is a note. It needs layer times.
     """
     for engine in run.engines:
-        reformats = [layer for layer in engine.layers if layer.is_reformat and engine.time_of(layer)]
+        working = [layer for layer in engine.layers if engine.time_of(layer)]
+        reformats = [layer for layer in working if layer.is_reformat]
         costs = {
-            cause: sum(engine.time_of(each) for each in reformats if _cause(engine, each) == cause) for cause in _CAUSES
+            cause: sum(engine.time_of(each) for each in reformats if _cause(each, working) == cause)
+            for cause in _CAUSES
         }
         total = sum(costs.values())
         if total <= _NOTICEABLE * engine.time_us:
@@ -46,7 +51,6 @@ def reformat_overhead(run: Run) -> Iterator[Cause]:
         )
 
 
-def _cause(engine: Engine, layer: Layer) -> str:
+def _cause(layer: Layer, working: list[Layer]) -> str:
     at_the_ends, unfused, between = _CAUSES
-    working = [each for each in engine.layers if engine.time_of(each)]
     return at_the_ends if layer is working[0] or layer is working[-1] else unfused if layer.quantises else between

@@ -6,14 +6,16 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from cudnnaudit.model.audit import Finding, Operation, Run
-from cudnnaudit.model.engines import Engine
 from cudnnaudit.model.gpu import Gpu
-from cudnnaudit.model.kernels import Kernel
 from cudnnaudit.model.names import Api, Purpose, Severity, Verdict
 from cudnnaudit.model.wording import counted, listed, type_name
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.engines import Engine
+    from cudnnaudit.model.kernels import Kernel
 
 MINOR_SHARE = 0.01
 

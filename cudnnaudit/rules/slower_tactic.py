@@ -1,13 +1,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cudnnaudit.model.audit import Run
-from cudnnaudit.model.engines import Candidate, Engine, Layer
 from cudnnaudit.model.names import Severity
 from cudnnaudit.model.wording import counted, duration, listed, type_name
 from cudnnaudit.rules.rule import MINOR_SHARE, Cause, rule
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.engines import Candidate, Engine, Layer
 
 _CLEARLY_FASTER = 0.9
 
@@ -22,6 +24,10 @@ class _Choice(NamedTuple):
     @property
     def gain_us(self) -> float:
         return self.chosen.time_us - self.fastest.time_us
+
+    @property
+    def may_be_explained(self) -> bool:
+        return self.reformats_us is None or self.reformats_us >= _CLEARLY_FASTER * self.gain_us
 
     def __str__(self) -> str:
         times = (f"{type_name(each.dtype)} {duration(each.time_us)}" for each in (self.chosen, self.fastest))
@@ -48,14 +54,14 @@ def slower_tactic(run: Run) -> Iterator[Cause]:
             for choice in sorted(choices, key=lambda choice: -choice.gain_us)
             if choice.fastest.time_us < _CLEARLY_FASTER * choice.chosen.time_us
         ]
-        unexplained = [c for c in slower if c.reformats_us is not None and c.reformats_us < _CLEARLY_FASTER * c.gain_us]
+        unexplained = [choice for choice in slower if not choice.may_be_explained]
         if unexplained:
             fix = "rebuild on an idle GPU with a larger --avgTiming, and check that no layer is pinned to its precision"
             is_minor = sum(c.gain_us - (c.reformats_us or 0) for c in unexplained) < MINOR_SHARE * total
             yield _cause(
                 run, engine, unexplained, "reformats do not explain it", fix, Severity.NOTE if is_minor else None
             )
-        if explained := [choice for choice in slower if choice not in unexplained]:
+        if explained := [choice for choice in slower if choice.may_be_explained]:
             fix = "nothing to change, unless the neighbouring layers can take the same precision"
             yield _cause(run, engine, explained, "the reformats round it may explain that", fix, Severity.NOTE)
 

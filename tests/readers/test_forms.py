@@ -235,6 +235,7 @@ def test_an_unknown_descriptor_without_indentation_is_not_guessed_at():
         (lambda: record("f", ["a: type=int; val=1;"] * 100_001), "record at line 2"),
         (lambda: record("f", [" " * 4 * depth + "a: type=t:" for depth in range(100)]), "nests deeper"),
         (lambda: gzip.compress(b"\n" * (70 << 20)), "compression bomb"),
+        (lambda: '{"traceEvents": [{"ph": "X", "args": ' + "[" * 10**6 + "]" * 10**6 + "}]}", "nests deeper"),
     ],
 )
 def test_limits_are_refused_by_name(make, limit):

@@ -15,10 +15,12 @@ from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 import cudnnaudit
 from cudnnaudit.model.names import Level
 from cudnnaudit.model.records import Address, Constant, Field, Message, Version
+from cudnnaudit.readers.limits import LimitError
 
 GROUP = object()
 """The value of a field whose entries follow on the next lines."""
 
+MAX_FIELD_BYTES = 1 << 20
 _CACHED_LINES = 1 << 15
 _CACHED_LENGTH = 512
 _REAL_TYPES = {"float", "double"}
@@ -56,6 +58,8 @@ def grammar_text() -> str:
 
 def parse_line(text: str) -> tuple[Item, ...]:
     """Types one line, given without marker and indentation. Raises `BadLineError`."""
+    if len(text) > MAX_FIELD_BYTES and "; val={" not in text[:_CACHED_LENGTH]:
+        raise LimitError(f"a line of a record is over the limit of {MAX_FIELD_BYTES >> 20} MiB, and is no JSON value")
     if len(text) > _CACHED_LENGTH:
         return _resolve(_parse(text), text)
     if text.startswith("Time: "):

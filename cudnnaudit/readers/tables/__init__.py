@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from stringzilla import count, find, rfind
 
-from cudnnaudit.model.profiles import Profile
 from cudnnaudit.readers.prefixes import Prefixes
 
 if TYPE_CHECKING:
+    from cudnnaudit.model.profiles import Profile
     from cudnnaudit.readers.tables.table import Table
 
 # Every table has one of these in its heading or in its rows. " 1 1)" ends a grid or block size, and "ernel" serves
 # both "Kernel Name" and "No kernels were profiled".
 _SIGNS = (b"%", b"ernel", b"Duration", b" 1 1)")
-_SHORTEST_ROW, _LONGEST_ROW = 12, 1 << 20
+_MAY_START = re.compile(rb"==|ernel(?:s were| Name)|Time|Duration|Calls|result:|\d ?(?:[num]|\xc2\xb5|\xce\xbc)?s\b")
+_LONGEST_ROW = 1 << 20
 _LEAD = 400
 """Bytes before a sign that are read too: a title can tell what a table lists."""
 
@@ -45,7 +47,7 @@ class TableFinder:
         for number, raw in enumerate(
             bytes(chunk[start:]).split(b"\n"), line + (count(chunk, b"\n", 0, start) if start else 0)
         ):
-            if b"i! " in raw[:80] or len(raw) > _LONGEST_ROW or not (self._goes_on or len(raw) >= _SHORTEST_ROW):
+            if b"i! " in raw[:80] or len(raw) > _LONGEST_ROW or not (self._goes_on or _MAY_START.search(raw)):
                 continue
             text = self._prefixes.strip(raw)
             if not text.strip():

@@ -39,6 +39,7 @@ class NcuCsv(Table):
         super().__init__()
         self._columns: list[str] = []
         self._delimiter = ","
+        self._last = ""
         self._wanted: list[str] = []
         self._units: dict[str, str] = {}
         self._launches: dict[tuple[str | None, ...], _Launch] = {}
@@ -49,6 +50,7 @@ class NcuCsv(Table):
         if "Kernel Name" in line and "Kernel Name" in (found := heading(line))[0] and len(found[0]) > 2:
             self._flush()
             self._columns, self._delimiter = found
+            self._last = next((name for name in ("Metric Value", "Average") if name in found[0]), found[0][-1])
             self._wanted = [name for name in self._columns if _is_wanted(name)]
             self.is_open = True
             self.remarks["no kernels were profiled"] = None
@@ -59,8 +61,7 @@ class NcuCsv(Table):
             return False
         # Rows of the long layout end before the columns for rules' results.
         row = dict(zip(self._columns, cells(line, self._delimiter), strict=False))
-        last = next((name for name in ("Metric Value", "Average") if name in self._columns), self._columns[-1])
-        if last not in row or line.count('"') % 2:
+        if self._last not in row or line.count('"') % 2:
             if "Process ID" in row and row["Process ID"].isdigit():
                 self.damaged(line_number, "a row is cut short")
             return False

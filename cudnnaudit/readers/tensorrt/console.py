@@ -21,10 +21,10 @@ from cudnnaudit.readers.tensorrt.tactics import TacticTimings
 _LONGEST = 1 << 16
 _PREFIX = re.compile(r"(?:.{0,120}?\[\d\d/\d\d/\d{4}-[\d:]+\] ?)?(?:\[(?:[VIWE]|TRT)\] ?)*")
 _NUMBER = r"\d{1,12}(?:\.\d{1,12})?(?:e[-+]?\d\d?)?"
-_BUILT_LAYER = re.compile(r"Layer\((\w+)\): (.*?), Tactic: (\S+), (.*?) ?-> ?(.*)")
+_BUILT_LAYER = re.compile(r"Layer\((\w+)\): (.*?), Tactic: ([-\w]+), (.*)")
 _TENSOR = re.compile(r"[\[(](\w+)[(\[]([-\d,:]{0,200})[)\]][\])]")
 _INSPECTED_LAYER = re.compile(r"Name: (.*?), LayerType: (\w+), (.*)")
-_INSPECTED_TENSOR = r"{}: \[ \{{.*?Dimensions: (\[[-\d,]*\]), Format/Datatype: (.*?) \}}"
+_INSPECTED_TENSOR = re.compile(r"Dimensions: (\[[-\d,]*\]), Format/Datatype: ([^{}]{0,200}?) \}")
 _INSPECTED_VALUE = re.compile(r"(?:^|, )(\w+): (\[[-\d,]*\]|[\w.-]+)(?=,|$)")
 _STATISTIC = re.compile(rf"(max|mean|median) = ({_NUMBER}) ms")
 _PRECISIONS = {"FP16": "float16", "BF16": "bfloat16", "INT8": "int8", "FP8": "fp8_e4m3"}
@@ -111,8 +111,9 @@ class ConsoleReader:
         elif text == "Layers:":
             self._inspected = []
         elif built := _BUILT_LAYER.match(text):
+            inputs, _, outputs = built[4].partition("-> ")
             layer = Layer(
-                built[2], built[1], _tensor(built[4]), _tensor(built[5]), tactic=tactic_id(built[3]), line=number
+                built[2], built[1], _tensor(inputs), _tensor(outputs), tactic=tactic_id(built[3]), line=number
             )
             self._built.append(with_problem(layer, {}))
         elif inspected := _INSPECTED_LAYER.match(text):
@@ -176,6 +177,6 @@ def _entry(name: str, kind: str, text: str) -> dict[str, Any]:
             entry[key] = json.loads(value)
     for key in ("Inputs", "Outputs"):
         with suppress(ValueError):
-            tensor = re.search(_INSPECTED_TENSOR.format(key), text)
+            tensor = _INSPECTED_TENSOR.search(text.partition(f"{key}: [ {{")[2])
             entry[key] = tensor and [{"Dimensions": json.loads(tensor[1]), "Format/Datatype": tensor[2]}]
     return {**entry, "Name": name, "LayerType": kind}

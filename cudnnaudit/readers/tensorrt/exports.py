@@ -80,7 +80,7 @@ def _entries(text: str, position: int, damage: list[Damage]) -> Iterator[tuple[i
             entry, length = _DECODER.raw_decode(text[position : following.end()]) if following else (None, 0)
             entry, position = (entry, position + length) if following else _DECODER.raw_decode(text, position)
             yield line, entry
-        except (ValueError, RecursionError):
+        except ValueError:
             following = following or _NEXT_ENTRY.search(text, position + 1)
             damage.append(Damage(line, "an entry is not valid JSON" if following else "the file is cut short"))
             if following is None:

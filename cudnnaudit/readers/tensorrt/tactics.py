@@ -11,7 +11,7 @@ from cudnnaudit.readers.tensorrt.layers import data_type, tactic_id
 
 _ID = r"(0x[0-9a-f]+|-?\d+)"
 _FORMAT = re.compile(r"\w+\((?:[^()]|\([^()]*\))*\)")
-_COMBINATION = re.compile(r"\*+ Autotuning (format combination|Reformat): ?(.*?) -> (.*) \*")
+_COMBINATION = re.compile(r"\*+ Autotuning (format combination|Reformat): ?(.*?) -> (.*)")
 _RUNNER = re.compile(r"-+ Timing Runner: (.*) \([\w\[\]]+\)$")
 _NAMED = re.compile(rf"Tactic Name: (\S+) Tactic: {_ID}")
 _TIMED = re.compile(rf"(?:Tactic Name: \S+ )?Tactic: {_ID} Time: (\d{{1,12}}(?:\.\d{{1,12}})?(?:e-\d\d?)?)(?:\s|$)")

@@ -123,7 +123,7 @@ def _row(audit: Audit, op: Operation) -> Row:
     )
     details = {
         "Verdict": f"{op.tensor_cores}: {op.reason} (evidence: {op.evidence})",
-        "Findings": ", ".join(finding.rule for finding in audit.findings if op.id in finding.operations),
+        "Findings": ", ".join(finding.rule for finding in audit.findings_by_operation[op.id]),
         "Kernels": "\n".join(op.kernels),
         "Log record": records.render(op.record) if op.record else "",
     }
