@@ -1,12 +1,14 @@
-"""Brings text to UTF-8 with newlines, however it was saved."""
+"""Brings text to UTF-8 lines, however it was saved."""
 
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Iterator
 from itertools import chain
 
 _SNIFFED = 256
+_LABEL = re.compile(rb"\n( {0,4}\d{1,5}: )[IWEiwe]! ")
 
 
 def as_utf8_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -20,7 +22,23 @@ def as_utf8_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
         blocks = (block.replace(b"\0", b"\n") for block in blocks)
     elif b"() called:\ri! " in head or (b"\r" in head and b"\n" not in head):
         blocks = (block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for block in blocks)
-    yield from blocks
+    labels = _LABEL.findall(head, 0, _SNIFFED**2)
+    yield from _with_ranks(blocks) if len(labels) > 2 * len(set(labels)) else blocks
+
+
+def _with_ranks(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """`srun --label` prints what looks like line numbers, but repeats. This gives them torchrun's unmistakable form."""
+    rest = b""
+    for block in blocks:
+        text = b"\n" + rest + block
+        # The last line waits for its end, unless it is too long to be anything but whole at its start.
+        end = max(text.rfind(b"\n") + 1, len(text) - _SNIFFED)
+        text, rest = text[:end], text[end:]
+        position = 0
+        while match := _LABEL.search(text, position):
+            text, position = text.replace(b"\n" + match[1], b"\n[rank%d]:" % int(match[1][:-2])), match.start()
+        yield text[1:]
+    yield rest
 
 
 def _utf16(head: bytes) -> str | None:

@@ -36,7 +36,7 @@ def test_a_folder_singles_out_its_rank_and_merges_the_rest(job):
     assert [op.calls for op in report.operations] == [15, 15, 1, 1]
 
 
-@pytest.mark.parametrize("prefix", ["[default{}]:", "[rank{}]: ", "[1,{}]<stdout>:"])
+@pytest.mark.parametrize("prefix", ["[default{}]:", "[rank{}]: ", "[1,{}]<stdout>:", "{:2}: "])
 @pytest.mark.parametrize("process", [None, 1], ids=["one host", "one id on each host"])
 def test_one_interleaved_stream_does_too(prefix, process):
     logs = (rank_log(rank, process=process, engine=2, tensor_core=False).splitlines(True) for rank in range(4))
