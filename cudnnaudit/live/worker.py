@@ -8,6 +8,8 @@ import statistics
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from math import inf
 from typing import IO, Any
 
 from cudnnaudit.errors import MissingError
@@ -19,6 +21,7 @@ from cudnnaudit.model.records import Version
 from cudnnaudit.model.reproduction import Machine, Measurement, Timing
 
 EXACT_RESULT = "exact result"
+_LONG_US = 50_000
 
 
 def main() -> None:
@@ -79,11 +82,16 @@ def measure(cases: Sequence[Case], with_errors: bool) -> Iterator[Stage | list[M
         yield Stage(EXACT_RESULT)
         exact = measuring.exact_result(cases[0], values)
         torch.cuda.synchronize()
-    calls, results = {}, {}
+    calls, results, hopeless = {}, {}, inf
     for case in cases:
         yield Stage(case)
         try:
             call = _warm_call(case, values)
+            once = measuring.microseconds(call, 1, 0)
+            if once > hopeless:  # Its rounds could take minutes, and tell no more.
+                results[case] = Measurement(Timing(once, once, once))
+                continue
+            hopeless = max(2 * once, _LONG_US) if case == cases[0] else hopeless
             error = None if exact is None else measuring.relative_error(cases[0], call(), exact)
             results[case], calls[case] = Measurement(None, error, _watched(call).tensor_cores), call
         except RuntimeError as failure:
@@ -91,9 +99,7 @@ def measure(cases: Sequence[Case], with_errors: bool) -> Iterator[Stage | list[M
             torch.cuda.synchronize()  # It raises if this case has spoilt the GPU for the others.
     yield Stage(None)
     for case, samples in zip(calls, measuring.interleaved(list(calls.values())), strict=True):
-        results[case] = Measurement(
-            Timing(*statistics.quantiles(samples)), results[case].error, results[case].tensor_cores
-        )
+        results[case] = replace(results[case], timing=Timing(*statistics.quantiles(samples)))
     yield [results[case] for case in cases]
 
 
