@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING
 
 from cudnnaudit import rules
 from cudnnaudit.errors import InputError
 from cudnnaudit.evidence.gpus import parse_gpu
+from cudnnaudit.evidence.ranks import are_separate_runs
 from cudnnaudit.evidence.run import assemble
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.readers import detect
@@ -20,6 +21,11 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from cudnnaudit.readers.cudnn_log.log import Log
+
+_SEPARATE_RUNS = (
+    "The processes ran one after another, so they are not compared as ranks of one job; `cudnnaudit diff` compares two"
+    " runs. If only their hosts' clocks differ, put rankN in the logs' names."
+)
 
 
 def parse(path: Location) -> Log:
@@ -61,10 +67,14 @@ def check(
         from cudnnaudit.baseline import load, mark
 
         known = load(baseline)
-    run = assemble(read_all(paths, given, progress, jobs=jobs, executor=executor), given)
+    readings = read_all(paths, given, progress, jobs=jobs, executor=executor)
+    run = assemble(readings, given)
     if len(run.unreadable) == len(run.inputs):
         raise InputError(run.inputs[0].path, run.inputs[0].error or "")
     findings = rules.apply(chosen, run)
+    others = tuple(finding for finding in findings if finding.rule != "rank-divergence")
+    if len(others) < len(findings) and are_separate_runs(run, readings):
+        run, findings = replace(run, notes=(*run.notes, _SEPARATE_RUNS)), others
     parts = {field.name: getattr(run, field.name) for field in fields(run)}
     return Report(**parts, findings=findings if known is None else mark(findings, run, known))
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
 from cudnnaudit import reading
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _WORTH_A_POOL = 1 << 18
 """Bytes on disk, which compressed can be hundreds of times as many."""
 _CONNECT_SECONDS = 10
+_ORPHAN_SECONDS = 0.5
 
 
 def read_all(
@@ -48,8 +49,8 @@ def read_all(
     done: dict[int, Reading] = {}
     if executor or workers > 1:
         largest_first = {index: files[index] for index in sorted(files, key=lambda index: -sizes[index])}
-        with _pool(executor, workers) as pool:
-            for index, result in _scattered(pool, largest_first, options):
+        with closing(_scattered(executor, workers, largest_first, options)) as results:
+            for index, result in results:
                 done[index] = result
                 if progress:
                     progress(files[index], sum(sizes[each] for each in done), sum(sizes.values()))
@@ -122,22 +123,32 @@ def _is_shareable(place: object, executor: Executor | None) -> bool:
     return os.path.isfile(place) or (executor is not None and not os.path.exists(place))
 
 
-def _scattered(pool: Executor, files: dict[int, str], options: Options) -> Iterator[tuple[int, Reading]]:
-    from concurrent.futures import as_completed
+def _scattered(
+    executor: Executor | None, workers: int, files: dict[int, str], options: Options
+) -> Generator[tuple[int, Reading], None, None]:
+    from concurrent.futures import BrokenExecutor, as_completed
 
-    futures = {
-        pool.submit(read_file, os.path.abspath(name), name, index, options): index for index, name in files.items()
-    }
-    try:
-        for future in as_completed(futures):
-            index = futures[future]
-            try:
-                yield index, future.result()
-            except Exception as error:  # The worker died, or lacks this package.
-                yield index, _unreadable(files[index], f"its worker failed ({type(error).__name__}: {error})")
-    finally:
-        for future in futures:
-            future.cancel()
+    lost = []
+    with _pool(executor, workers) as pool:
+        futures = {
+            pool.submit(read_file, os.path.abspath(name), name, index, options): index for index, name in files.items()
+        }
+        try:
+            for future in as_completed(futures):
+                index = futures[future]
+                try:
+                    yield index, future.result()
+                except Exception as error:  # The worker died, or lacks this package.
+                    if isinstance(error, BrokenExecutor) and executor is None and len(files) > 1:
+                        lost.append(index)
+                    else:
+                        yield index, _unreadable(files[index], f"its worker failed ({type(error).__name__}: {error})")
+        finally:
+            for future in futures:
+                future.cancel()
+    # One killed worker, mostly for want of memory, takes the whole pool along. So each file gets a pool of its own.
+    for index in lost:
+        yield from _scattered(None, 1, {index: files[index]}, options)
 
 
 @contextmanager
@@ -146,15 +157,28 @@ def _pool(executor: Executor | None, workers: int) -> Iterator[Executor]:
         yield executor
         return
     import multiprocessing
-    import signal
     from concurrent.futures import ProcessPoolExecutor
 
     context = multiprocessing.get_context("fork" if can_fork() else "spawn")
     others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+    with ProcessPoolExecutor(workers, context, _start_worker, (os.getpid(),)) as pool:
         try:
             yield pool
         except BaseException:
             for worker in set(multiprocessing.active_children()) - others:
                 worker.kill()
             raise
+
+
+def _start_worker(parent: int) -> None:
+    """Ctrl-C is the parent's to handle. If that is killed, its workers would wait forever and hold its output open."""
+    import signal
+
+    def end_with_parent(*_: object) -> None:
+        if os.getppid() != parent:
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(signal, "setitimer"):  # Not a thread, which would keep the worker from forking.
+        signal.signal(signal.SIGALRM, end_with_parent)
+        signal.setitimer(signal.ITIMER_REAL, _ORPHAN_SECONDS, _ORPHAN_SECONDS)

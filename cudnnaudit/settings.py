@@ -17,6 +17,11 @@ FAIL_ON = ("error", "warning", "note", "never")
 _KEYS = ("gpu", "select", "ignore", "fail-on", "baseline")
 # A file without its section is not parsed, so that a fault elsewhere in it cannot stop an audit.
 _SECTIONS = {"pyproject.toml": r"""tool["']?\s*\.\s*["']?cudnnaudit|^\[tool\]""", "setup.cfg": r"^\[cudnnaudit\]"}
+# Under the other file's heading, settings would be passed over in silence.
+_MISNAMED = {
+    "pyproject.toml": (r"^\[cudnnaudit\]", "[tool.cudnnaudit]"),
+    "setup.cfg": (r"^\[tool[.:]cudnnaudit\]", "[cudnnaudit]"),
+}
 
 
 class Settings(NamedTuple):
@@ -37,6 +42,9 @@ def find_settings(folder: str | os.PathLike[str] = ".") -> Settings:
                     text = file.read()
             except OSError:
                 continue
+            wrong, right = _MISNAMED[name]
+            if match := re.search(wrong, text, re.M):
+                raise InputError(path, f"unknown section {match[0]}: did you mean {right}?")
             try:
                 if re.search(sign, text, re.M) and (section := _section(name, text)) is not None:
                     return _checked(section, parent)

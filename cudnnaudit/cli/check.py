@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 import sys
 
 import click
@@ -7,6 +8,7 @@ import click
 from cudnnaudit.cli import console, options
 from cudnnaudit.cli.output import Output
 from cudnnaudit.cli.output import options as output_options
+from cudnnaudit.errors import UsageError
 from cudnnaudit.report import Report
 from cudnnaudit.settings import Settings
 
@@ -42,6 +44,9 @@ def command(
     Exit 0: nothing at or above --fail-on.  1: findings.
          2: bad usage or unreadable input.  3: nothing to audit.
     """
+    baselines = {os.path.realpath(path) for path in (settings.baseline, write_baseline) if path}
+    if output.path and os.path.realpath(output.path) in baselines:
+        raise UsageError(f"{output.path}: the output would overwrite the baseline")
     report = options.audit(inputs, settings._replace(baseline=None) if write_baseline else settings, jobs, scheduler)
     if live:
         from cudnnaudit.live.replaying import reproduce

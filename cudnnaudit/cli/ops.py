@@ -5,7 +5,7 @@ import sys
 import click
 
 from cudnnaudit.cli import console, options
-from cudnnaudit.cli.output import path_option
+from cudnnaudit.cli.output import format_of, path_option
 from cudnnaudit.reports import csv, operations
 from cudnnaudit.settings import Settings, find_settings
 
@@ -13,10 +13,11 @@ from cudnnaudit.settings import Settings, find_settings
 @click.command("ops")
 @options.inputs
 @options.gpu
-@click.option("--format", "form", type=click.Choice(["text", "csv"]), default="text", show_default=True)
+@click.option("--format", "form", type=click.Choice(["text", "csv"]), help="Default: text, or csv for a .csv output.")
 @path_option
-def command(inputs: tuple[str, ...], gpu: str | None, form: str, path: str | None) -> None:
+def command(inputs: tuple[str, ...], gpu: str | None, form: str | None, path: str | None) -> None:
     """List every operation with its algorithm or engine, and its verdict; then a profile's kernels."""
+    form = form or ("csv" if format_of(path) == "csv" else "text")
     report = options.audit(inputs, Settings(gpu or find_settings().gpu))
     result = csv.render_operations(report) if form == "csv" else operations.render_text(report, console.terminal(path))
     console.emit(result, path, (source.path for source in report.inputs), is_for_people=form == "text")

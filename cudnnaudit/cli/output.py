@@ -42,6 +42,10 @@ class Output(NamedTuple):
         console.emit(before + self.render(result), self.path, paths, is_for_people=self.form == "text")
 
 
+def format_of(path: str | None) -> str:
+    return _SUFFIXES.get(os.path.splitext(path or "")[1].lower(), "text")
+
+
 def options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives the command an `output` argument."""
 
@@ -52,7 +56,6 @@ def options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--verbose", "-v", is_flag=True, help="Do not fold long lists.")
     @functools.wraps(command)
     def bundled(form: str | None, path: str | None, verbose: bool, **rest: Any) -> None:
-        form = form or _SUFFIXES.get(os.path.splitext(path or "")[1].lower(), "text")
-        command(output=Output(form, path, verbose), **rest)
+        command(output=Output(form or format_of(path), path, verbose), **rest)
 
     return bundled

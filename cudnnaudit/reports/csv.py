@@ -30,7 +30,7 @@ def render_audit(audit: Audit) -> str:
     for finding in (finding for finding in audit.findings if not finding.operations):
         path = None if finding.input is None else audit.inputs[finding.input].path
         rows.append({**_joined([finding]), "kernels": list(finding.kernels), "first_line": finding.line, "path": path})
-    return _table([*_FINDING_KEYS, *json.OPERATION_KEYS, "path"], rows)
+    return _table([*_FINDING_KEYS, *json.OPERATION_KEYS, "path", "known"], rows)
 
 
 def render_diff(document: Mapping[str, Any]) -> str:
@@ -82,7 +82,8 @@ def _operations(run: Run) -> list[dict[str, Any]]:
 
 def _joined(findings: Sequence[Finding]) -> dict[str, Any]:
     entries = [json.finding(each) for each in findings]
-    return {key: " | ".join(entry[key] for entry in entries) for key in _FINDING_KEYS}
+    known = [_cell(each.is_known) for each in findings if each.is_known is not None]
+    return {**{key: " | ".join(entry[key] for entry in entries) for key in _FINDING_KEYS}, "known": " | ".join(known)}
 
 
 def _table(keys: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:

@@ -194,6 +194,11 @@ def timing(op: Operation) -> tuple[str, str]:
 
 
 def closing(audit: Audit) -> str:
+    lost = f"{counted(len(audit.unreadable), 'input')} could not be read. " if audit.unreadable else ""
+    return (lost + _tally(audit)).rstrip()
+
+
+def _tally(audit: Audit) -> str:
     counts = Counter(finding.severity for finding in audit.findings if not finding.is_known)
     known = len(audit.findings) - counts.total()
     baseline = f" The baseline holds {counted(known, 'more finding' if counts else 'finding')}." if known else ""

@@ -11,6 +11,8 @@ from cudnnaudit.rules.rule import Cause, advisable, grouped, rule, subject
 
 _MUCH_SLOWER = 1.5
 _WAITING = "in a synchronous job the others wait for it at every step"
+_ALIGN = "give every rank the same settings, environment and libraries"
+_RETUNE = "autotune on an idle GPU or not at all, and leave every rank the same free memory for workspaces"
 
 _ByProcess = Mapping[Process, list[Operation]]
 
@@ -29,34 +31,35 @@ def rank_divergence(run: Run) -> Iterator[Cause]:
     off: dict[Process, list[Operation]] = defaultdict(list)
     slow: dict[Process, list[tuple[Operation, float]]] = defaultdict(list)
     peers: dict[Process, set[int]] = defaultdict(set)
+    faster: dict[Process, list[Operation]] = defaultdict(list)
     for _, ops in grouped(advisable(run.convolutions), _work):
         by_process: dict[Process, list[Operation]] = defaultdict(list)
         for op in ops:
             for process in op.processes:
                 by_process[process].append(op)
-        on = [op for own in by_process.values() if all(op.on_tensor_cores for op in own) for op in own]
+        healthy = [own for own in by_process.values() if all(op.on_tensor_cores for op in own)]
+        on = [op for own in healthy for op in own]
         for process, own in by_process.items():
             # Another type may as well mean another run, unless several peers agree on it.
-            has_peers = len(on) > 1 or any(op.dtype == own[0].dtype for op in on)
+            has_peers = len(healthy) > 1 or any(op.dtype == own[0].dtype for op in on)
             if has_peers and all(op.tensor_cores is Verdict.NO and not (op.tuned or op.problem.is_thin) for op in own):
                 off[process] += own
                 peers[process].update(op.id for op in on)
             elif (factor := _slowness(process, by_process)) > _MUCH_SLOWER:
                 slow[process] += [(op, factor) for op in own]
+                faster[process] += [op for op in ops if process not in op.processes]
     for ids, processes in _alike({process: frozenset(op.id for op in ops) for process, ops in off.items()}):
         ops, others = ([run.operations[index] for index in sorted(each)] for each in (ids, peers[processes[0]]))
         message = f"{_named(run, processes)} ran {subject(ops)} without Tensor Cores, unlike the other processes"
-        yield Cause(
-            message,
-            f"{_difference(ops, others)}; {_WAITING}",
-            "give every rank the same settings, environment and libraries",
-            ops,
-        )
+        is_fp32 = all(op.dtype == "float32" for op in ops)
+        guess = "TF32 is probably off there" if is_fp32 else "cuDNN chose other plans for it"
+        yield Cause(message, f"{_difference(ops, others) or guess}; {_WAITING}", _ALIGN, ops)
     for ids, processes in _alike({process: frozenset(op.id for op, _ in found) for process, found in slow.items()}):
         ops, factor = [run.operations[index] for index in sorted(ids)], max(each for _, each in slow[processes[0]])
         message = f"{_named(run, processes)} ran {subject(ops)} on a slower plan than the other processes"
-        fix = "autotune on an idle GPU or not at all, and leave every rank the same free memory for workspaces"
-        yield Cause(message, f"a call takes up to {factor:.1f} times as long; {_WAITING}", fix, ops)
+        difference = _difference(ops, faster[processes[0]])
+        why = "; ".join(filter(None, (difference, f"a call takes up to {factor:.1f} times as long", _WAITING)))
+        yield Cause(message, why, _ALIGN if difference else _RETUNE, ops)
 
 
 def _work(op: Operation) -> object:
@@ -108,10 +111,10 @@ def _difference(ops: list[Operation], others: list[Operation]) -> str:
         "TF32 setting": lambda op: (
             "off" if op.plan.tf32_disabled or op.tf32_allowed is False else op.tf32_allowed and "on"
         ),
+        "layout": lambda op: op.problem.layout,
     }
     for name, read in facts.items():
-        ours, theirs = (listed(filter(None, map(read, each))) for each in (ops, others))
+        ours, theirs = (listed(sorted(map(str, filter(None, map(read, each))))) for each in (ops, others))
         if ours and theirs and ours != theirs:
             return f"its {name} is {ours}, and theirs {theirs}"
-    is_fp32 = all(op.dtype == "float32" for op in ops)
-    return "TF32 is probably off there" if is_fp32 else "cuDNN chose other plans for it"
+    return ""

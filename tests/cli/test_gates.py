@@ -1,5 +1,6 @@
 """Baselines and settings."""
 
+import csv
 import json
 
 import pytest
@@ -111,3 +112,23 @@ def test_a_baseline_setting_is_relative_to_its_file_and_holds_for_assertions(cli
     assert cli("check", log).exit_code == 0 and assert_tensor_op_math(log).findings
     with pytest.raises(AssertionError, match="default-math"):
         assert_tensor_op_math(saved(legacy(math=DEFAULT, stride=2)))
+
+
+@pytest.mark.parametrize(("name", "section"), [("pyproject.toml", "[cudnnaudit]"), ("setup.cfg", "[tool:cudnnaudit]")])
+def test_a_section_named_as_in_the_other_file_is_an_error(cli, saved, name, section):
+    saved(f'{section}\nfail-on = "warning"', name)
+    result = cli("check", saved(graph()))
+    assert result.exit_code == 2 and f"unknown section {section}: did you mean" in result.stderr
+
+
+def test_csv_tells_known_findings_from_new(cli, saved):
+    cli("check", saved(legacy(math=DEFAULT)), "--write-baseline", "accepted.json")
+    later = saved(legacy(math=DEFAULT) + traceback("cudnnCreate", "no"))
+    rows = csv.DictReader(cli("check", later, "--baseline", "accepted.json", "--format", "csv").stdout.splitlines())
+    assert {row["rule"]: row["known"] for row in rows} == {"default-math": "true", "cudnn-error": "false"}
+
+
+def test_the_report_does_not_replace_the_baseline(cli, saved):
+    cli("check", saved(TODAY), "--write-baseline", "accepted.json")
+    assert cli("check", saved(TODAY), "--baseline", "accepted.json", "-o", "./accepted.json").exit_code == 2
+    assert cli("check", saved(TODAY), "--baseline", "accepted.json").exit_code == 0

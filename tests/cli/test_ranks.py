@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from itertools import zip_longest
 import pytest
 
 import cudnnaudit
+from cudnnaudit import scheduling
 from tests.trace_writer import TENSOR, check, launch, trace
 from tests.writer import SAMPLES, graph
 
@@ -89,10 +91,55 @@ def test_an_unreadable_file_is_reported_and_the_rest_are_audited(cli, saved, job
 
 
 def test_a_worker_that_fails_costs_its_file(job, monkeypatch):
-    from cudnnaudit import scheduling
-
     read = scheduling.read_file
     monkeypatch.setattr(scheduling, "read_file", lambda path, *rest: 1 / 0 if "rank3" in path else read(path, *rest))
     with ThreadPoolExecutor(2) as executor:
         (lost,) = cudnnaudit.check(job, executor=executor).unreadable
     assert "rank3" in lost.path and "ZeroDivisionError" in lost.error
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds", "is_job"), [("{}.log", 5, True), ("{}.log", 600, False), ("rank{}.log", 600, True)]
+)
+def test_runs_one_after_another_are_no_job(saved, name, seconds, is_job):
+    before = saved(graph(dtype="FLOAT", engine=2, tensor_core=False, process=1), name.format(0))
+    after = saved(graph(dtype="FLOAT", process=2, us=seconds * 10**6), name.format(1))
+    report = cudnnaudit.check(before, after)
+    assert bool(divergence(report)) is is_job
+    assert any("one after another" in note for note in report.notes) is not is_job
+
+
+def test_one_peer_with_two_layouts_is_not_several_peers():
+    assert not divergence(check(graph() + graph(nhwc=False), graph(dtype="FLOAT", tensor_core=False, process=2)))
+
+
+def test_a_slower_rank_with_another_layout_is_not_told_to_retune():
+    logs = [rank_log(rank, engine=2, nhwc=False) for rank in range(3)]
+    traces = [trace(launch(TENSOR, 10, 300 if n == 2 else 100, process=100 + n, thread=1)) for n in range(3)]
+    (finding,) = check(*logs, *traces, select="rank-divergence").findings
+    assert finding.why.startswith("its layout is channels_first") and "autotune" not in finding.fix
+
+
+def patched_check(job, body):
+    """Audits with two jobs, in a process of its own whose workers run `body` before each file."""
+    script = f"""
+import os, cudnnaudit
+from cudnnaudit import reading
+read, parent = reading.read, os.getpid()
+def patched(source, *rest):
+    {body}
+    return read(source, *rest)
+reading.read = patched
+print([os.path.basename(each.path) for each in cudnnaudit.check({str(job)!r}, jobs=2).unreadable])
+"""
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=30)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the workers must be forks")
+def test_a_killed_worker_costs_only_its_file(job):
+    assert patched_check(job, "'rank3' in source.name and os.kill(os.getpid(), 9)").stdout == "['rank3.log']\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the workers must be forks")
+def test_workers_end_with_a_killed_parent(job):
+    assert patched_check(job, "'rank3' in source.name and os.kill(parent, 15)").returncode == -signal.SIGTERM

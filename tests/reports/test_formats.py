@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 import cudnnaudit
 from tests import trtexec_writer as trt
 from tests.trace_writer import check
-from tests.writer import DEFAULT, SAMPLES, legacy, stream, traceback
+from tests.writer import DEFAULT, SAMPLES, graph, legacy, stream, traceback
 
 HOSTILE = "=cmd|' /c' <b>[x](http://a.example) ![y](z) `c` **d** _e_ @someone &amp; \x1b[31m\n# f"
 
@@ -77,3 +77,34 @@ def test_a_stored_report_keeps_its_keys_and_their_values(monkeypatch):
     monkeypatch.chdir(SAMPLES)
     stored = json.loads((SAMPLES.parent / "tests/stored/report-v1.json").read_text("utf-8"))
     assert holds(stored, cudnnaudit.check("legacy-fp16.log").to_dict())
+
+
+@pytest.mark.parametrize(
+    ("log", "headline"),
+    [
+        (graph(), "100% of the convolutions' FLOPs ran on Tensor Cores"),
+        (legacy(), "100% of the convolutions' FLOPs likely ran on Tensor Cores"),
+        (legacy(math=DEFAULT), "100% of the convolutions' FLOPs ran without Tensor Cores"),
+        (graph(status="NOT_SUPPORTED"), "The input cannot tell whether the convolutions ran on Tensor Cores"),
+        (traceback("cudnnCreate", "no"), "The input shows no convolution"),
+    ],
+    ids=["yes", "likely", "no", "unknown", "only an error"],
+)
+def test_the_headline_claims_only_what_is_known(log, headline):
+    assert check(log).to_markdown().startswith(f"## cudnnaudit check: {headline}\n")
+
+
+def test_a_page_is_green_only_if_the_input_tells():
+    pages = (check(graph(status=status)).to_html() for status in ("SUCCESS", "NOT_SUPPORTED"))
+    assert ['<header class="yes">' in page for page in pages] == [True, False]
+
+
+def test_an_unreadable_input_stands_beside_the_count_of_findings(tmp_path):
+    report = check(graph(), tmp_path / "absent.log")
+    for text in (str(report), report.to_markdown(), report.to_html()):
+        assert "1 input could not be read. No findings." in text
+
+
+def test_ops_takes_its_format_from_the_suffix(cli, tmp_path):
+    cli("ops", SAMPLES / "legacy-fp16.log", "-o", tmp_path / "ops.csv")
+    assert (tmp_path / "ops.csv").read_text("utf-8").startswith("id,")

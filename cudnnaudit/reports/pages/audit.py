@@ -11,13 +11,15 @@ from cudnnaudit.reports import records, text
 from cudnnaudit.reports.pages.blocks import Bar, Block, Card, Cell, Chart, Page, Remarks, Row, Table
 
 _CHARTED = 12
+_MOSTLY = 0.5
 _HEADINGS = ("Tensor Cores", "operation", "type", "layout", "plan", "calls", "share", "each", "TFLOP/s", "place")
 
 
 def page(audit: Audit) -> Page:
     findings = [finding for finding in audit.findings if not finding.is_known]
     worst = max((finding.severity for finding in findings), key=lambda each: each.rank, default=Severity.NOTE)
-    tone = "unknown" if audit.is_empty or audit.unreadable else "yes"
+    is_told = any(audit.shares.values()) and audit.shares[Verdict.UNKNOWN] < _MOSTLY
+    tone = "yes" if is_told and not audit.unreadable else "unknown"
     shares = ", ".join(f"{verdict} {percent(share)}" for verdict, share in audit.shares.items())
     summary = [
         text.closing(audit).partition(" `")[0],
@@ -29,7 +31,7 @@ def page(audit: Audit) -> Page:
         Remarks("Notes", audit.notes),
         Table("Operations", _HEADINGS, [_row(audit, op) for op in _by_cost(audit, audit.operations)], is_index=True),
         _kernels(audit),
-        Remarks("Inputs", [*map(text.describe, audit.inputs), *text.totals(audit)]),
+        Remarks("Inputs", [*text.totals(audit), *map(text.describe, audit.inputs)]),
     ]
     return Page("check", _verdict(audit), tone if worst is Severity.NOTE else worst, summary, blocks)
 
@@ -58,9 +60,20 @@ def name(op: Operation) -> str:
 def _verdict(audit: Audit) -> str:
     shares = audit.shares
     if not any(shares.values()):
-        return "There is nothing to audit" if audit.is_empty else "The input shows no convolution's cost"
-    likely = f", and {percent(shares[Verdict.LIKELY])} likely did" if shares[Verdict.LIKELY] else ""
-    return f"{percent(shares[Verdict.YES])} of the convolutions' {_basis(audit)} ran on Tensor Cores{likely}"
+        if not audit.is_empty:
+            return "The input shows no convolution's cost"
+        return "The input shows no convolution" if audit.findings else "There is nothing to audit"
+    yes, likely, no, unknown = (shares[each] for each in (Verdict.YES, Verdict.LIKELY, Verdict.NO, Verdict.UNKNOWN))
+    cost = f"of the convolutions' {_basis(audit)}"
+    if yes:
+        known = f"{percent(yes)} {cost} ran on Tensor Cores" + f", and {percent(likely)} likely did" * bool(likely)
+    elif likely:
+        known = f"{percent(likely)} {cost} likely ran on Tensor Cores"
+    elif no:
+        known = f"{percent(no)} {cost} ran without Tensor Cores"
+    else:
+        return "The input cannot tell whether the convolutions ran on Tensor Cores"
+    return known + f"; for {percent(unknown)} the input cannot tell" * bool(unknown)
 
 
 def _basis(audit: Audit) -> str:
