@@ -41,10 +41,16 @@ def expand(location: Location) -> list[Location]:
     """A folder's files, hidden ones aside; anything else as it is."""
     if not (isinstance(location, (str, os.PathLike)) and os.fspath(location) != "-" and os.path.isdir(location)):
         return [location]
-    files = []
-    for folder, folders, names in os.walk(location):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        files += [os.path.join(folder, name) for name in names if not name.startswith(".")]
+    files: list[str] = []
+    seen: set[str] = set()
+    # A folder that cannot be listed is kept, so that reading it reports why.
+    for folder, folders, names in os.walk(
+        location, onerror=lambda error: files.append(error.filename), followlinks=True
+    ):
+        is_new = os.path.realpath(folder) not in seen
+        seen.add(os.path.realpath(folder))
+        folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
+        files += [os.path.join(folder, name) for name in names if is_new and not name.startswith(".")]
     if not files:
         raise InputError(os.fspath(location), "the folder holds no files")
     return [*sorted(files)]

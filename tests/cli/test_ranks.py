@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -143,3 +144,18 @@ def test_a_killed_worker_costs_only_its_file(job):
 @pytest.mark.skipif(sys.platform != "linux", reason="the workers must be forks")
 def test_workers_end_with_a_killed_parent(job):
     assert patched_check(job, "'rank3' in source.name and os.kill(parent, 15)").returncode == -signal.SIGTERM
+
+
+def test_linked_folders_are_read_once_and_a_closed_one_is_reported(job, saved, monkeypatch):
+    (job / "host2").symlink_to(saved(rank_log(16), "elsewhere/rank16.log").parent)
+    (job / "loop").symlink_to(job)
+    assert len(cudnnaudit.check(job).inputs) == 17
+    scandir = os.scandir
+
+    def refusing(path):
+        if path.endswith("host2"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    assert [source.path for source in cudnnaudit.check(job).unreadable] == [str(job / "host2")]

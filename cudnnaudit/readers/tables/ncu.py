@@ -61,7 +61,7 @@ class NcuCsv(Table):
             return False
         # Rows of the long layout end before the columns for rules' results.
         row = dict(zip(self._columns, cells(line, self._delimiter), strict=False))
-        if self._last not in row or line.count('"') % 2:
+        if self._last not in row or "Kernel Name" not in row or line.count('"') % 2:
             if "Process ID" in row and row["Process ID"].isdigit():
                 self.damaged(line_number, "a row is cut short")
             return False
