@@ -50,7 +50,7 @@ def expand(location: Location) -> list[Location]:
         is_new = os.path.realpath(folder) not in seen
         seen.add(os.path.realpath(folder))
         folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
-        files += [os.path.join(folder, name) for name in names if is_new and not name.startswith(".")]
+        files.extend(os.path.join(folder, name) for name in names if is_new and not name.startswith("."))
     if not files:
         raise InputError(os.fspath(location), "the folder holds no files")
     return [*sorted(files)]
