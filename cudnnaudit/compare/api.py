@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from cudnnaudit import api
@@ -14,6 +15,7 @@ from cudnnaudit.compare.scaling import series
 from cudnnaudit.compare.subject import Subject
 from cudnnaudit.errors import InputError, UsageError
 from cudnnaudit.evidence.run import assemble
+from cudnnaudit.model.audit import Reading
 from cudnnaudit.readers.source import Location, Progress
 from cudnnaudit.scheduling import read_all
 
@@ -70,5 +72,18 @@ def _subject(
     readings = read_all(paths, given, progress, every_operator=True)
     for source in (each.input for each in readings if each.input.error):
         raise InputError(source.path, source.error or "")
+    if any(profile.launches for each in readings for profile in each.profiles):
+        readings = list(map(_without_summary, readings))
     name = os.fspath(paths[0]) if isinstance(paths[0], (str, os.PathLike)) else readings[0].input.path
     return Subject(name, assemble(readings, given), tuple(p for each in readings for p in each.profiles), steps, batch)
+
+
+def _without_summary(reading: Reading) -> Reading:
+    """A table beside a trace holds the same time once more."""
+    traces = tuple(
+        profile for profile in reading.profiles if profile.launches or profile.replayed or not profile.kernels
+    )
+    if len(traces) == len(reading.profiles):
+        return reading
+    note = f"{reading.input.path}: its kernel totals are left out, since a trace is given too."
+    return replace(reading, profiles=traces, notes=(*reading.notes, note))

@@ -9,9 +9,10 @@ from math import log
 from typing import NamedTuple
 
 from cudnnaudit.compare import noise
-from cudnnaudit.compare.items import LAYOUT_KERNELS, Item
+from cudnnaudit.compare.items import LAYOUT_KERNELS, REFORMATS, Item
 from cudnnaudit.compare.noise import Estimate
 from cudnnaudit.model.comparison import Change, Difference, Pattern
+from cudnnaudit.model.engines import Latency
 from cudnnaudit.model.names import Verdict
 from cudnnaudit.model.wording import duration, listed, percent
 
@@ -56,15 +57,20 @@ def _of_group(rows: Sequence[Row], floor: float) -> Change | None:
         return next(iter(parts), None)
     before, after = noise.total(row.before for row in rows), noise.total(row.after for row in rows)
     status = _status(before, after, floor)
-    if not (status or parts):
+    old, new = sum(bool(row.old) for row in rows), sum(bool(row.new) for row in rows)
+    # A reformat is named after its neighbour, and so is renamed with it.
+    is_renamed = name == REFORMATS and old == new and all(part.status in ("appeared", "vanished") for part in parts)
+    if not status and (is_renamed or not parts):
         return None
-    if not (any(row.old for row in rows) and any(row.new for row in rows)):
+    if not (old and new):
         status = "vanished" if rows[0].old else "appeared"
     if name == LAYOUT_KERNELS:
         largest = sorted(rows, key=lambda row: -abs(row.after.mean - row.before.mean))
         name += f" ({listed((row.item.name for row in largest), most=3)})"
     whole = _change(name, status or _status(before, after) or "changed", rows[0]._replace(before=before, after=after))
-    return replace(whole, lost_tensor_cores=any(part.lost_tensor_cores for part in parts), parts=parts)
+    counts = (Difference("count", str(old), str(new)),) if name == REFORMATS and old != new else ()
+    lost = any(part.lost_tensor_cores for part in parts)
+    return replace(whole, differences=counts, lost_tensor_cores=lost, parts=parts)
 
 
 def _of_row(row: Row, floor: float) -> Change | None:
@@ -124,11 +130,12 @@ def name_pattern(rows: Sequence[Row], changes: Sequence[Change]) -> tuple[Patter
     if (excess := after.excess - before.excess) / delta > 0.5:
         unstable = [change for change in direction if change.status == "unstable"]
         where = f", most in {_leaders(unstable)}" if unstable else ""
-        cause = "another process on the GPU, or changing clocks"
-        return Pattern.OUTLIERS, f"rare slow calls make {duration(abs(excess))} of the change{where}; suspect {cause}"
+        return _outliers(excess, where)
     if before.mean and after.mean and _is_uniform(rows, after.mean / before.mean):
-        cause = "look at the environment and the build, or for another user of the GPU, and not at one operation"
+        cause = "look at the environment, the build and its precision, or for another user of the GPU"
         return Pattern.ALL_SLOWER if delta > 0 else Pattern.ALL_FASTER, cause
+    if not direction and abs(delta) > _LEAST_BLIND_CHANGE * before.mean:
+        return Pattern.OUTLIERS, "the calls vary so much that no one operation differs beyond noise; profile more steps"
     if not direction:
         return Pattern.NO_CHANGE, "no operation differs beyond noise"
     gross = sum(change.delta_us for change in direction)
@@ -139,6 +146,19 @@ def name_pattern(rows: Sequence[Row], changes: Sequence[Change]) -> tuple[Patter
     if leading > 2 / 3 and leading * gross / delta > 0.5:
         return Pattern.FEW_SLOWER if delta > 0 else Pattern.FEW_FASTER, explanation
     return Pattern.MANY_SLOWER if delta > 0 else Pattern.MANY_FASTER, explanation
+
+
+def name_latency_pattern(before: Latency, after: Latency, changes: Sequence[Change]) -> tuple[Pattern, str]:
+    delta, hint = after.mean_us - before.mean_us, "layer times (--exportProfile) would show more"
+    if abs(delta) <= LEAST_CHANGE * before.mean_us:
+        return Pattern.WITHOUT_TIMES if changes else Pattern.NO_CHANGE, hint
+    excess = delta - (after.median_us - before.median_us)
+    return _outliers(excess) if excess / delta > 0.5 else (Pattern.TOTAL_ONLY, hint)
+
+
+def _outliers(excess: float, where: str = "") -> tuple[Pattern, str]:
+    cause = "another process on the machine, or changing clocks"
+    return Pattern.OUTLIERS, f"rare slow calls make {duration(abs(excess))} of the change{where}; suspect {cause}"
 
 
 def _is_uniform(rows: Sequence[Row], ratio: float) -> bool:

@@ -7,14 +7,16 @@ from collections.abc import Iterator, Sequence
 
 from cudnnaudit.compare import alignment, environment, noise
 from cudnnaudit.compare.alignment import Pair
-from cudnnaudit.compare.changes import LEAST_CHANGE, Row, find_changes, name_pattern
-from cudnnaudit.compare.items import Item, items
-from cudnnaudit.compare.subject import KERNELS, LATENCY, Level, Subject
+from cudnnaudit.compare.changes import Row, find_changes, name_latency_pattern, name_pattern
+from cudnnaudit.compare.items import items
+from cudnnaudit.compare.steps import Steps, find_steps
+from cudnnaudit.compare.subject import KERNELS, LATENCY, LAYERS, Level, Subject
 from cudnnaudit.model.comparison import Change, Comparison, Difference, Pattern, Side
 from cudnnaudit.model.names import Purpose
-from cudnnaudit.model.wording import listed
+from cudnnaudit.model.wording import counted, listed
 
 _FEW_STEPS = 3
+_DISAGREEMENT = 0.1
 
 
 def compare(before: Subject, after: Subject, level: Level | None = None, *, per_item: bool = False) -> Comparison:
@@ -23,55 +25,37 @@ def compare(before: Subject, after: Subject, level: Level | None = None, *, per_
     pairs = alignment.pair(items(before, level), items(after, level))
     steps = _steps(before, after, pairs, level)
     sizes = [(subject.batch or 1) if per_item else 1 for subject in (before, after)]
-    rows = [
-        Row(old, new, noise.estimate(old, steps[0], sizes[0]), noise.estimate(new, steps[1], sizes[1]))
-        for old, new in pairs
-    ]
-    sides = [
-        Side(
-            subject.name,
-            subject.run.inputs,
-            count,
-            _time(subject, [pair[index] for pair in pairs], count, size, level),
-            subject.batch,
-        )
-        for index, (subject, count, size) in enumerate(zip((before, after), steps, sizes, strict=True))
-    ]
+    rows = [Row(*pair, *map(noise.estimate, pair, steps.of(pair), sizes)) for pair in pairs]
+    times = [sum(row.before.mean for row in rows), sum(row.after.mean for row in rows)]
     changes, around = find_changes(rows), environment.differences(before, after)
-    if level.basis == LATENCY:
-        is_same = abs((sides[1].time_us or 0) / (sides[0].time_us or 1) - 1) < LEAST_CHANGE and not changes
-        pattern = Pattern.NO_CHANGE if is_same else Pattern.TOTAL_ONLY, "layer times (--exportProfile) would show more"
+    if level.basis == LATENCY and before.latency and after.latency:
+        latencies = [
+            each._replace(median_us=each.median_us / size, mean_us=each.mean_us / size)
+            for each, size in zip((before.latency, after.latency), sizes, strict=True)
+        ]
+        times, pattern = [each.mean_us for each in latencies], name_latency_pattern(latencies[0], latencies[1], changes)
     elif level.basis:
         pattern = name_pattern(rows, changes)
-    else:
+    elif rows:
         pattern = Pattern.WITHOUT_TIMES if changes else Pattern.NO_CHANGE, "there are no times to compare"
-    notes = tuple(_notes(before, after, level, rows, steps, around))
+    else:
+        pattern = Pattern.NOTHING, "both runs need convolutions, or times of the same kind"
+    old, new = (
+        Side(subject.name, subject.run.inputs, count, time if level.basis else None, subject.batch)
+        for subject, count, time in zip((before, after), steps.counts, times, strict=True)
+    )
+    notes = (*_environment_notes(before, after, around), *_notes(before, after, level, rows, steps))
     compared = len(rows) or int(level.basis == LATENCY)
-    return Comparison(*(sides[0], sides[1]), level.basis, *pattern, around, changes, _purposes(rows), notes, compared)
+    return Comparison(old, new, level.basis, *pattern, around, changes, _purposes(rows), notes, compared)
 
 
-def _steps(before: Subject, after: Subject, pairs: Sequence[Pair], level: Level) -> tuple[int, int]:
+def _steps(before: Subject, after: Subject, pairs: Sequence[Pair], level: Level) -> Steps:
     """A log covers more steps than its trace, so only what is timed counts, where anything is."""
     if level.layers and level.basis != KERNELS:
-        return 1, 1
+        return Steps()
     pairs = [pair for pair in pairs if not level.basis or any(item and item.total_us is not None for item in pair)]
-    known = [
-        subject.given_steps or sum(profile.steps or 0 for profile in subject.profiles if level.basis)
-        for subject in (before, after)
-    ]
-    old, new = (known[side] or alignment.steps_of([item for pair in pairs if (item := pair[side])]) for side in (0, 1))
-    ratio = alignment.length_ratio(pairs)
-    if ratio is None or all(known):
-        return old, new
-    if not known[1] and (old * ratio).denominator == 1:
-        return old, int(old * ratio)
-    return (int(new / ratio), new) if not known[0] and (new / ratio).denominator == 1 else (old, new)
-
-
-def _time(subject: Subject, found: Sequence[Item | None], steps: int, size: int, level: Level) -> float | None:
-    if level.basis == LATENCY and subject.engine and subject.engine.latency:
-        return subject.engine.latency.mean_us / size
-    return sum(item.total_us or 0 for item in found if item) / steps / size if level.basis else None
+    marked = [subject.marked_steps if level.basis else 0 for subject in (before, after)]
+    return find_steps(pairs, (before.given_steps, after.given_steps), marked)
 
 
 def _purposes(rows: Sequence[Row]) -> tuple[Change, ...]:
@@ -84,31 +68,44 @@ def _purposes(rows: Sequence[Row]) -> tuple[Change, ...]:
     return tuple(sorted(found, key=lambda change: -abs(change.delta_us))) if len(found) > 1 else ()
 
 
-def _notes(
-    before: Subject,
-    after: Subject,
-    level: Level,
-    rows: Sequence[Row],
-    steps: tuple[int, int],
-    around: Sequence[Difference],
-) -> Iterator[str]:
+def _environment_notes(before: Subject, after: Subject, around: Sequence[Difference]) -> Iterator[str]:
     if len(around) > 1:
         first = around[0].key
         yield f"{len(around)} things differ around the work. Hold {first} fixed first, then change one thing at a time."
+    if told := environment.only_told(before, after):
+        yield f"The runs themselves agree in {listed(each.key for each in told)}; only the texts beside them differ."
+
+
+def _notes(before: Subject, after: Subject, level: Level, rows: Sequence[Row], steps: Steps) -> Iterator[str]:
     if level.basis is None and (before.bases or after.bases):
         kinds = (next(iter(subject.bases), "no times") for subject in (before, after))
         yield "The times cannot be compared: before has {}, and after has {}.".format(*kinds)
     if level.basis and level.basis != LATENCY:
         if not any(noise.margin(row.before, row.after) is not None for row in rows):
             yield "There are too few timed calls to tell noise from change, so only changes of over a tenth are listed."
-        elif min(steps) < _FEW_STEPS:
+        elif min(steps.counts) < _FEW_STEPS:
             yield "Under three steps are too few to tell small changes and outliers from noise; profile ten or more."
     if level.operations and not (level.operation_shapes or level.layers):
         yield "A run has no shapes, so convolutions are compared as a whole; profile with record_shapes=True."
-    if rows and not any(row.old and row.new for row in rows):
-        yield "The runs have no operation in common, so the number of steps is a guess: give it with --steps."
+    if level.basis == LAYERS:
+        yield from _layer_notes(before, after, level, rows)
+    elif level.basis and steps.is_guess:
+        yield "The runs' calls do not agree on the number of steps, so it is a guess: give it with --steps."
+    for subject, count in zip((before, after), steps.counts, strict=True):
+        if level.basis and not subject.given_steps and subject.marked_steps not in (0, count):
+            marks = counted(subject.marked_steps, "step")
+            yield f"{subject.name} marks {marks}, but its calls make {count}; --steps overrides that."
     if partial := [source.path for each in (before, after) for source in each.run.inputs if source.is_partial]:
         yield f"Only part of the GPU's time is listed in {listed(partial)}."
     for subject in (before, after):
         yield from subject.run.refusals
         yield from (note for note in subject.run.notes if " left out" in note)
+
+
+def _layer_notes(before: Subject, after: Subject, level: Level, rows: Sequence[Row]) -> Iterator[str]:
+    if not level.layer_types and 2 * sum(bool(row.old and row.new) for row in rows) < len(rows):
+        yield "Few layer names agree; with --exportLayerInfo for both runs, layers are paired by their geometry."
+    if before.latency and after.latency and before.engine and after.engine:
+        ratio = after.latency.mean_us / before.latency.mean_us
+        if abs(ratio * before.engine.time_us / after.engine.time_us - 1) > _DISAGREEMENT:
+            yield f"Whole inferences, timed apart from the layers, take {ratio:.2f} times as long as before."

@@ -19,7 +19,17 @@ _FAMILIES = {r"windows": "Windows", r"mac": "macOS", r"linux|ubuntu|debian|cento
 
 
 def differences(before: Subject, after: Subject) -> tuple[Difference, ...]:
-    old, new = describe(before), describe(after)
+    """What the runs show outranks a text beside them; where only the texts differ, that comes last."""
+    found = _differences(_describe(before), _describe(after))
+    return found + only_told(before, after)
+
+
+def only_told(before: Subject, after: Subject) -> tuple[Difference, ...]:
+    known = {each.key for each in _differences(_describe(before), _describe(after))}
+    return tuple(each for each in _differences(_told(before), _told(after)) if each.key not in known)
+
+
+def _differences(old: dict[str, str], new: dict[str, str]) -> tuple[Difference, ...]:
     keys = [key for key in old if key in new and not _agree(key, old[key], new[key])]
     if "OS" in keys and "OS family" in keys:
         keys.remove("OS family")
@@ -27,20 +37,26 @@ def differences(before: Subject, after: Subject) -> tuple[Difference, ...]:
     return tuple(Difference("OS" if key == "OS family" else key, old[key], new[key]) for key in keys)
 
 
-def describe(subject: Subject) -> dict[str, str]:
-    """What the run itself shows outranks a text beside it."""
-    shown: dict[str, list[str]] = defaultdict(list)
+def _told(subject: Subject) -> dict[str, str]:
     told: dict[str, str] = {}
     for source in subject.run.inputs:
-        for key, value in source.environment:
-            if source.format != "environment":
-                shown[key].append(value)
-            elif value.startswith(told.get(key, "")):
+        for key, value in source.environment if source.format == "environment" else ():
+            if value.startswith(told.get(key, "")):
                 told[key] = value
-        for key, known in (("GPU", source.gpu and source.gpu.name), ("cuDNN", source.cudnn_version)):
-            if known and source.format != "environment":
+    return told
+
+
+def _describe(subject: Subject) -> dict[str, str]:
+    shown: dict[str, list[str]] = defaultdict(list)
+    for source in (each for each in subject.run.inputs if each.format != "environment"):
+        for key, known in (
+            *source.environment,
+            ("GPU", source.gpu and source.gpu.name),
+            ("cuDNN", source.cudnn_version),
+        ):
+            if known:
                 shown[key].append(str(known))
-    facts = {**told, **{key: listed(sorted(values)) for key, values in shown.items()}}
+    facts = {**_told(subject), **{key: listed(sorted(values)) for key, values in shown.items()}}
     if family := next((name for words, name in _FAMILIES.items() if re.search(words, facts.get("OS", ""), re.I)), None):
         facts["OS family"] = family
     return {**facts, "batch size": str(subject.batch)} if subject.batch else facts

@@ -47,7 +47,7 @@ class Item:
 
 def items(subject: Subject, level: Level) -> list[Item]:
     if level.layers and subject.engine and level.basis != KERNELS:
-        return list(_layers(subject, subject.engine, level))
+        return list(_layers(subject, subject.engine, level)) if level.basis == LAYERS or level.layer_types else []
     found = list(_operations(subject, level)) if level.operations else []
     if level.basis == KERNELS:
         found += _kernel_work(subject, level)
@@ -63,7 +63,8 @@ def _operations(subject: Subject, level: Level) -> Iterator[Item]:
     """By problem, apart from its type and layout."""
     groups: dict[Hashable, list[Operation]] = defaultdict(list)
     for op in subject.operations:
-        if op.launches or not level.timed_operations:
+        is_shown = level.own_operations or op.plan.api is not Api.FRAMEWORK
+        if is_shown and (op.launches or not level.timed_operations):
             groups[_geometry(op, level)].append(op)
     for key, ops in groups.items():
         op = ops[0]
@@ -184,7 +185,7 @@ def _operator_key(operator: Operator, subject: Subject, level: Level) -> tuple[s
     """Its name without the word for who implements it, and the dims that set its cost."""
     name = _IMPLEMENTATION.sub("", operator.name)
     sizes = [each.dims for each in operator.arguments if each.dims and level.operator_shapes]
-    batch = subject.batch if level.across_batches else None
+    batch = subject.shown_batch if level.across_batches else None
     return name, " ".join(_without_batch(each, batch) for each in sizes[: 3 if _PRODUCT.search(name) else 1])
 
 
@@ -208,12 +209,13 @@ def _layers(subject: Subject, engine: Engine, level: Level) -> Iterator[Item]:
 
 
 def _likenesses(layer: Layer, purpose: Purpose) -> tuple[Hashable, ...]:
-    """Its whole geometry, its shapes alone, and the first of the nodes that were fused into it."""
+    """Its whole geometry, its shapes alone, and the first of its fused nodes, whatever module holds the model."""
     if layer.is_reformat:
-        return None, None, None
+        return (None,)
     sizes = (purpose, layer.x.dims[1:], layer.y.dims[1:]) if layer.x and layer.y else None
     problem = layer.problem
-    return problem and problem.w and (sizes, problem.w.dims, problem.stride), sizes, layer.name.partition(" + ")[0]
+    node = layer.name.partition(" + ")[0]
+    return problem and problem.w and (sizes, problem.w.dims, problem.stride), sizes, node, tuple(node.split("/")[-3:])
 
 
 def _timed(item: Item, samples: list[float]) -> Item:

@@ -33,7 +33,8 @@ def series(subjects: Sequence[Subject]) -> Series:
         best = max(range(index), key=lambda earlier: runs[earlier].items_per_second or 0)
         found = compare(replace(subjects[best], given_steps=runs[best].steps), subject, level, per_item=True)
         runs.append(replace(found.after, time_us=(found.after.time_us or 0) * (subject.batch or 1)))
-        if found.is_slower(LEAST_CHANGE) and found.pattern is not Pattern.NO_CHANGE:
+        is_lower = (runs[-1].items_per_second or 0) * (1 + LEAST_CHANGE) < (runs[best].items_per_second or 0)
+        if is_lower and found.pattern is not Pattern.NO_CHANGE:
             regressions.append(Regression(runs[-1], runs[best], found))
     keys = [each.key for subject in subjects[1:] for each in environment.differences(subjects[0], subject)]
     notes = [f"The runs also differ in {listed(others)}."] if (others := [k for k in keys if k != "batch size"]) else []

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cudnnaudit.errors import UsageError
 from cudnnaudit.model.audit import Operation, Run
-from cudnnaudit.model.engines import Engine
+from cudnnaudit.model.engines import Engine, Latency
 from cudnnaudit.model.profiles import Operator, Profile
 
 KERNELS, LAYERS, OPERATORS, LATENCY = "kernel time", "layer time", "operator time", "GPU compute time"
@@ -46,15 +46,27 @@ class Subject:
             LAYERS: engine and engine.time_us,
             KERNELS: has_kernels,
             OPERATORS: self.operators and not has_kernels,
-            LATENCY: engine and engine.latency,
+            LATENCY: self.latency,
         }
         return [basis for basis, has_it in held.items() if has_it]
 
-    @cached_property
+    @property
+    def marked_steps(self) -> int:
+        return sum(profile.steps or 0 for profile in self.profiles)
+
+    @property
+    def latency(self) -> Latency | None:
+        return self.engine.latency if self.engine else None
+
+    @property
     def batch(self) -> int | None:
+        return self.given_batch or self.shown_batch
+
+    @cached_property
+    def shown_batch(self) -> int | None:
         """That of most convolutions; without any, the first dim of most operators' input."""
-        if self.given_batch or self.engine:
-            return self.given_batch or (self.engine.batch if self.engine else None)
+        if self.engine:
+            return self.engine.batch
         sizes = Counter(op.x.dims[0] for op in self.run.convolutions if op.x and op.x.dims)
         sizes = sizes or Counter(
             dims[0] for op in self.operators if op.arguments and len(dims := op.arguments[0].dims) > 1
@@ -67,8 +79,11 @@ class Level(NamedTuple):
 
     basis: str | None
     layers: bool
+    layer_types: bool
     operations: bool
     """They show convolutions, and not only kernels."""
+    own_operations: bool
+    """They show those that never reached cuDNN too, as a log cannot."""
     timed_operations: bool
     operation_shapes: bool
     operators: bool
@@ -81,6 +96,8 @@ class Level(NamedTuple):
         return cls(
             basis,
             layers=all(each.engine for each in subjects),
+            layer_types=all(each.engine and any(layer.type for layer in each.engine.layers) for each in subjects),
+            own_operations=all(each.profiles for each in subjects),
             operations=all(each.operations for each in subjects),
             timed_operations=basis == KERNELS and all(any(op.launches for op in each.operations) for each in subjects),
             operation_shapes=all(op.w for each in subjects for op in each.run.convolutions),

@@ -20,6 +20,7 @@ class Pattern(Word):
     MANY_FASTER = "many operations faster"
     OFFSETTING = "changes that offset each other"
     WITHOUT_TIMES = "changed plans"
+    NOTHING = "nothing to compare"
     TOTAL_ONLY = "only the total is known"
 
 

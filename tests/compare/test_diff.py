@@ -149,3 +149,76 @@ def test_json(cli, saved):
     document = json.loads(cli("diff", folder.with_name("a"), folder, "--format", "json").stdout)
     assert (document["total_ratio"], document["changes"][0]["before_us"]) == (None, None)
     assert document["environment"] == [{"key": "cuDNN", "before": "9.1.0", "after": "9.19.0"}]
+
+
+def calls(count, *more, marks=0):
+    """The first convolutions of an endless run of the model, whose first one is dear."""
+    widths = [WIDTHS[i % len(WIDTHS)] for i in range(count)]
+    work = (forward(TENSOR, w=(n, 64, 3, 3), us=200 * i, dur=500 if n == 16 else 50) for i, n in enumerate(widths))
+    marked = (operator(f"ProfilerStep#{i}", 10**6 + 200 * i, []) for i in range(marks))
+    return [trace(*work, *marked), *more]
+
+
+@pytest.mark.parametrize(("before", "after"), [(60, 37), (60, 39), (41, 60), (60, 16), (51, 116), (62, 40)])
+def test_a_run_cut_within_a_step_is_no_change(before, after):
+    found = diff(calls(before), calls(after))
+    assert (found.total_ratio, found.pattern) == (pytest.approx(1), "no change")
+
+
+def test_calls_overrule_marks_that_they_all_contradict():
+    found = diff(calls(24, marks=4), calls(48, marks=4))
+    assert found.total_ratio == pytest.approx(1) and "marks 4 steps, but its calls make 8" in found.notes[-1]
+
+
+def test_trifles_of_the_first_step_do_not_hide_the_steps():
+    def run(steps):
+        names = ["once", "too", *["mm", "relu", "sum"] * steps]
+        common = {"ph": "X", "cat": "cpu_op", "pid": 1, "tid": 1}
+        events = [
+            {**common, "name": f"aten::{n}", "ts": 200 * i, "dur": 99 if i > 1 else 1} for i, n in enumerate(names)
+        ]
+        return [trace(events)]
+
+    found = diff(run(20), run(30))
+    assert (found.before.steps, found.after.steps, found.pattern) == (20, 30, "no change")
+
+
+def test_an_outlier_in_one_of_two_steps_is_named():
+    found = diff(model(2), model(2, lambda step, width: 4000 if (step, width) == (1, 32) else 100))
+    assert (found.pattern, [change.status for change in found.changes]) == ("a few unstable outliers", ["unstable"])
+
+
+def test_a_table_beside_its_trace_is_not_counted_again():
+    found = diff(calls(24), calls(24, summary((TENSOR, 3000))))
+    assert found.total_ratio == 1 and "left out" in found.notes[-1]
+
+
+def test_a_log_cannot_miss_what_never_reached_cudnn():
+    files = [SAMPLES / "compare/shufflenet.trace.json.xz"]
+    assert not any("groups" in change.name for change in diff([graph()], files).changes)
+
+
+def test_bare_layer_names_are_paired_by_place_or_by_node():
+    def profile(names, slow=1):
+        return [trt.profile(*(trt.other(name, ms=0.1 * (slow if i == 1 else 1)) for i, name in enumerate(names)))]
+
+    assert [change.name for change in diff(profile("abc"), profile("xyz", 5)).changes] == ["b → y"]
+    nodes = [f"/layer1/{name}/Conv" for name in "abc"]
+    assert diff(profile(nodes), profile([f"/backbone{node}" for node in reversed(nodes)])).changes == ()
+
+
+def test_renamed_reformats_are_no_change():
+    before, after = (trt.engine(trt.other(f"to {name}", ms=0.1), trt.conv(name)) for name in "ab")
+    assert diff(before, after).pattern == "no change"
+
+
+def test_layers_do_not_vanish_from_a_file_that_lists_none():
+    layers = trt.layer_info(trt.conv("a"))
+    assert diff([layers, trt.times(1, 1)], [trt.times(1, 1)]).changes == ()
+    assert diff([layers], [trt.times(1, 1)]).pattern == "nothing to compare"
+
+
+def test_slow_whole_inferences_are_not_overlooked():
+    steady, jumpy, files = trt.times(*[1] * 10), trt.times(*[1] * 9, 11), trt.engine(trt.conv("a"))
+    assert diff([steady], [jumpy]).pattern == "a few unstable outliers"
+    assert "take 2.00 times as long" in diff([*files, steady], [*files, jumpy]).notes[-1]

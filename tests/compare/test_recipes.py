@@ -20,7 +20,8 @@ def test_a_source_build_against_the_wheel():
         [COMPARE / "shufflenet.trace.json.xz", stream(CONFIG)],
         [COMPARE / "shufflenet-no-cudnn.trace.json.xz", stream(source)],
     )
-    assert [each.key for each in found.environment] == ["USE_CUDNN", "PyTorch"]  # The traces show one CUDA.
+    assert [each.key for each in found.environment] == ["USE_CUDNN", "PyTorch", "CUDA"]
+    assert "runs themselves agree in CUDA" in found.notes[1]
     assert "Hold USE_CUDNN fixed first" in found.notes[0] and "from cuDNN to PyTorch's own" in found.explanation
     assert (found.before.steps, found.after.steps, round(found.total_ratio, 1)) == (6, 4, 3.6)
 
