@@ -20,6 +20,7 @@ from cudnnaudit.model.wording import duration, listed, percent
 LEAST_CHANGE, _LEAST_BLIND_CHANGE = 0.05, 0.1
 _LEAST_SHARE = 0.003
 _LEAST_TOTAL_CHANGE = 0.03
+_WIDER = 5
 _FEW = 5
 _SETTINGS = ("precision", "layout", "library", "math type")
 _ON = (Verdict.YES, Verdict.LIKELY)
@@ -111,7 +112,10 @@ def _status(before: Estimate, after: Estimate, floor: float = 0) -> str | None:
         return "unstable"
     if abs(shift) > max(margin or 0, least, floor):
         return "slower" if shift > 0 else "faster"
-    return None
+    # Where half of the calls are disturbed the median moves too, and hides in a spread that only one run has.
+    calm, wild = sorted((before.variance, after.variance))
+    is_disturbed = margin is not None and wild > _WIDER**2 * calm
+    return "unstable" if is_disturbed and abs(after.mean - before.mean) > max(2 * least, 3 * floor) else None
 
 
 def name_pattern(rows: Sequence[Row], changes: Sequence[Change]) -> tuple[Pattern, str]:

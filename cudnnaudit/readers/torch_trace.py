@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from math import inf
 
@@ -97,6 +98,8 @@ class _Trace:
         self.device: int | str | None = None
         self.uses_hip = False
         self._host_calls: dict[int | None, tuple[float, int, int] | None] = {}
+        self._repeated: dict[int | None, deque[tuple[float, int, int] | None]] = {}
+        """Traces that were put together use each id again, in order."""
         self._arguments: dict[tuple[Argument, ...], tuple[Argument, ...]] = {}
 
     def add(self, event: Event) -> None:
@@ -110,7 +113,12 @@ class _Trace:
             if "Launch" in event.name:
                 call = (float(event.ts), _number(event.pid), _number(event.tid))
                 self.processes.add(call[1])
-                self._host_calls[_decode_link(event.args).correlation] = None if "GraphLaunch" in event.name else call
+                correlation, launch = (
+                    _decode_link(event.args).correlation,
+                    None if "GraphLaunch" in event.name else call,
+                )
+                if self._host_calls.setdefault(correlation, launch) is not launch:
+                    self._repeated.setdefault(correlation, deque()).append(launch)
         elif event.name.startswith("ProfilerStep#"):
             self.steps.add(event.name)
         elif event.cat in _OPERATOR_CATEGORIES and (self._every_operator or _CUDNN_OPERATOR.match(event.name)):
@@ -134,6 +142,8 @@ class _Trace:
                     launches.append(Launch(call[0], name, duration, call[1], call[2]))
                 else:
                     replayed += 1
+                if later := self._repeated.get(correlation):
+                    self._host_calls[correlation] = later.popleft()
         return tuple(sorted(launches, key=lambda launch: launch.at_us)), replayed
 
 

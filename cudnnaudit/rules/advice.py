@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from cudnnaudit.evidence import support
 from cudnnaudit.model.audit import Operation
-from cudnnaudit.model.names import Layout
+from cudnnaudit.model.names import Layout, Severity
+from cudnnaudit.rules.rule import Cause
 
 
 class Suspect(NamedTuple):
@@ -72,6 +73,19 @@ def suspect(op: Operation) -> Suspect | None:
             "raise the framework's cuDNN workspace limit, or use channels-last data, which needs no copies",
         )
     return None
+
+
+def tuned_or_suspect(op: Operation) -> Suspect | None:
+    return WON_AUTOTUNING if op.tuned else suspect(op)
+
+
+def passed_over(message: str, why: str, found: Suspect | None, operations: Sequence[Operation]) -> Cause:
+    """The finding where cuDNN could have used Tensor Cores, and chose not to."""
+    if found is WON_AUTOTUNING:
+        return Cause(message, f"{why}; {found.why}", found.fix, operations, Severity.NOTE)
+    if found:
+        return Cause(message, f"{why}. Likely cause: {found.why}", found.fix, operations)
+    return Cause(message, why, f"{autotune(operations)}, or try channels-last data", operations)
 
 
 def _lacks_room_to_transpose(op: Operation) -> bool:

@@ -33,12 +33,7 @@ def non_tensor_engine(run: Run) -> Iterator[Cause]:
     for suspect, ops in grouped(found, _diagnose):
         message = f"{subject(ops)} ran on an engine without Tensor Cores"
         why = f"there is no Tensor Core note on engine {listed(sorted({op.engine or 0 for op in ops}))}"
-        if suspect is advice.WON_AUTOTUNING:
-            yield Cause(message, f"{why}; {suspect.why}", suspect.fix, ops, Severity.NOTE)
-        elif suspect:
-            yield Cause(message, f"{why}. Likely cause: {suspect.why}", suspect.fix, ops)
-        else:
-            yield Cause(message, why, f"{advice.autotune(ops)}, or try channels-last data", ops)
+        yield advice.passed_over(message, why, suspect, ops)
 
 
 def _engine_decided(op: Operation) -> bool:
@@ -49,6 +44,5 @@ def _engine_decided(op: Operation) -> bool:
 
 
 def _diagnose(op: Operation) -> Suspect | None:
-    if op.tuned:
-        return advice.WON_AUTOTUNING
-    return _WINOGRAD if (op.algo or "").endswith("WINOGRAD_NONFUSED") else advice.suspect(op)
+    is_winograd = (op.algo or "").endswith("WINOGRAD_NONFUSED") and not op.tuned
+    return _WINOGRAD if is_winograd else advice.tuned_or_suspect(op)

@@ -27,25 +27,16 @@ def non_tensor_kernel(run: Run) -> Iterator[Cause]:
     others. There, cuDNN's general-purpose kernels are a note while they take under 30% of the convolutions' time.
     """
     found = [op for op in missed(run) if op.problem.is_half and _only_kernel_tells(op)]
-    for suspect, ops in grouped((op for op in found if op.problem.channels), _diagnose):
+    for suspect, ops in grouped((op for op in found if op.problem.channels), advice.tuned_or_suspect):
         is_logged = all(op.first_line for op in ops)  # A trace does not show the math type.
         why = "Tensor Cores were permitted, and " * is_logged + "cuDNN launched a plain kernel"
         message = f"{subject(ops)} ran a kernel without Tensor Cores"
-        if suspect is advice.WON_AUTOTUNING:
-            yield Cause(message, f"{why}; {suspect.why}", suspect.fix, ops, Severity.NOTE)
-        elif suspect:
-            yield Cause(message, f"{why}. Likely cause: {suspect.why}", suspect.fix, ops)
-        else:
-            yield Cause(message, why, f"{advice.autotune(ops)}, or try channels-last data", ops)
+        yield advice.passed_over(message, why, suspect, ops)
     yield from _without_shapes(run, [op for op in found if not op.problem.channels])
 
 
 def _only_kernel_tells(op: Operation) -> bool:
     return op.plan.api is not Api.FRAMEWORK and judge(op).verdict is not Verdict.NO
-
-
-def _diagnose(op: Operation) -> advice.Suspect | None:
-    return advice.WON_AUTOTUNING if op.tuned else advice.suspect(op)
 
 
 def _without_shapes(run: Run, ops: list[Operation]) -> Iterator[Cause]:

@@ -26,7 +26,8 @@ def rank_divergence(run: Run) -> Iterator[Cause]:
     when one rank's autotuning was disturbed.
 
     Give `check` every rank's log, as a folder or as one stream with torchrun or mpirun prefixes. A slower plan shows
-    only with each rank's trace: one that takes half as long again as its peers' on the same kind of GPU.
+    only with each rank's trace: one that takes half as long again as its peers' on the same kind of GPU. Processes
+    without rank names that ran over a minute apart count as separate runs, and get a note.
     """
     off: dict[Process, list[Operation]] = defaultdict(list)
     slow: dict[Process, list[tuple[Operation, float]]] = defaultdict(list)

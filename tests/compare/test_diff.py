@@ -222,3 +222,20 @@ def test_slow_whole_inferences_are_not_overlooked():
     steady, jumpy, files = trt.times(*[1] * 10), trt.times(*[1] * 9, 11), trt.engine(trt.conv("a"))
     assert diff([steady], [jumpy]).pattern == "a few unstable outliers"
     assert "take 2.00 times as long" in diff([*files, steady], [*files, jumpy]).notes[-1]
+
+
+def test_traces_put_together_use_their_ids_again():
+    once = json.loads(*model(3))
+    twice = {**once, "traceEvents": once["traceEvents"] + [{**e, "ts": e["ts"] + 1e5} for e in once["traceEvents"]]}
+    found = diff([json.dumps(once)], [json.dumps(twice)])
+    assert (found.after.steps, found.pattern) == (6, "no change")
+
+
+def test_real_runs_alone_and_beside_another_process():
+    alone, marked, shared = (
+        SAMPLES / f"compare/resnet18{name}.trace.json.xz" for name in ("", "-marked", "-shared-gpu")
+    )
+    assert (cudnnaudit.diff(alone, marked).after.steps, cudnnaudit.diff(alone, marked).changes) == (5, ())
+    found = cudnnaudit.diff(alone, shared)
+    assert found.pattern == "a few unstable outliers" and "another process" in found.explanation
+    assert sum(map(found.share, found.changes)) == pytest.approx(1, abs=0.05)

@@ -17,7 +17,7 @@ API_TABLE = "the table lists CUDA API calls, not kernels"
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
 _NUMBER = re.compile(r"(\d[\d.,' \u2019]*?)([eE][-+]?\d+)? ?(%|[nuµμm]?s)?")
 _NO_KERNEL = re.compile(r"\[CUDA |\[Unified |Mem(?:cpy|set)\b|cu(?:da)?[A-Z]\w*$")
-_LONGEST_NUMBER = 40
+_LARGEST = 1e30
 _WHOLE = 0.9
 _LISTED_DAMAGE = 10_000
 
@@ -83,9 +83,10 @@ def number(text: str, decimal: str = ".") -> float:
     # A spreadsheet converts numbers and leaves `12.110ms` alone. No digit group is that short, or precedes a unit.
     if len(signs) == 1 and (len(signs[0]) not in (3, 4) or match[3] or match[1].startswith(("0.", "0,"))):
         decimal = "," if "," in match[1] else "."
-    if len(match[1]) > _LONGEST_NUMBER or len(match[2] or "") > 4:
+    value = float(re.sub(rf"[^\d{decimal}]", "", match[1]).replace(",", ".") + (match[2] or ""))
+    if value > _LARGEST:
         raise ValueError(f"{text.strip()[:30]!r} is too large")
-    return float(re.sub(rf"[^\d{decimal}]", "", match[1]).replace(",", ".") + (match[2] or ""))
+    return value
 
 
 def microseconds(text: str, unit: str | None = None, decimal: str = ".") -> float:
