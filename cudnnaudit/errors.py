@@ -23,3 +23,8 @@ class InputError(AuditError):
 
 class MissingError(AuditError):
     """Live mode lacks PyTorch, a driver or a GPU."""
+
+
+def cause_of(error: OSError) -> str:
+    """The system's words, to follow a colon."""
+    return (error.strerror or str(error)).lower()

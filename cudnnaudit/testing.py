@@ -48,7 +48,7 @@ def assert_tensor_op_math(
 
 
 def validate(*, ignore: rules.Names = None, min_share: float | None = None) -> None:
-    rules.choose(None, ignore)
+    rules.resolve(ignore)
     if min_share is not None and not (isinstance(min_share, (int, float)) and 0 <= min_share <= 1):
         raise UsageError(f"min_share is a fraction from 0 to 1, not {min_share!r}")
 

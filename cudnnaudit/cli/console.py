@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, TextIO
 
-from cudnnaudit.errors import UsageError
+from cudnnaudit.errors import UsageError, cause_of
 from cudnnaudit.reports.terminal import Terminal, printable
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def emit(text: str, output: str | None = None, inputs: Iterable[str] = (), *, is
     try:
         _write(text, output)
     except OSError as error:
-        raise UsageError(f"{output}: cannot write: {(error.strerror or str(error)).lower()}") from None
+        raise UsageError(f"{output}: cannot write: {cause_of(error)}") from None
 
 
 def _print(text: str, stream: TextIO | None, encoding: str | None = None) -> None:
@@ -97,7 +97,7 @@ def _print(text: str, stream: TextIO | None, encoding: str | None = None) -> Non
         # Keep the interpreter from flushing again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         if not isinstance(error, BrokenPipeError):  # Then the reader has only had enough: `| head`.
-            raise UsageError(f"cannot write the result: {(error.strerror or str(error)).lower()}") from None
+            raise UsageError(f"cannot write the result: {cause_of(error)}") from None
 
 
 def _write(text: str, output: str) -> None:

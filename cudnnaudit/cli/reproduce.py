@@ -8,7 +8,7 @@ import click
 from cudnnaudit.cli import console, options
 from cudnnaudit.cli.output import Output
 from cudnnaudit.cli.output import options as output_options
-from cudnnaudit.errors import UsageError
+from cudnnaudit.errors import UsageError, cause_of
 from cudnnaudit.live.cases import NotReplayableError
 from cudnnaudit.live.replaying import TIMEOUT_SECONDS, reproduce
 from cudnnaudit.live.scripts import script
@@ -51,7 +51,7 @@ def _write_scripts(report: Report, folder: str, limit: int | None) -> None:
     try:
         os.makedirs(folder, exist_ok=True)
     except OSError as error:
-        raise UsageError(f"{folder}: cannot make the folder: {(error.strerror or str(error)).lower()}") from None
+        raise UsageError(f"{folder}: cannot make the folder: {cause_of(error)}") from None
     for number, finding in enumerate(report.findings, 1):
         path = os.path.join(folder, f"finding_{number}_{finding.rule.replace('-', '_')}.py")
         try:

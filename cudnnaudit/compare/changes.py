@@ -23,7 +23,6 @@ _LEAST_TOTAL_CHANGE = 0.03
 _WIDER = 5
 _FEW = 5
 _SETTINGS = ("precision", "layout", "library", "math type")
-_ON = (Verdict.YES, Verdict.LIKELY)
 
 
 class Row(NamedTuple):
@@ -81,7 +80,7 @@ def _of_row(row: Row, floor: float) -> Change | None:
         name = old.name if old.name == new.name else f"{old.name} → {new.name}"
         differences = tuple(_differences(old, new))
         # Autotuning and thin layers swap kernels freely, so there a loss counts only if it costs time.
-        lost = old.verdict in _ON and new.verdict is Verdict.NO and (new.is_expected or status == "slower")
+        lost = old.verdict.is_on and new.verdict is Verdict.NO and (new.is_expected or status == "slower")
         status = status or ((_status(before, after) or "changed") if differences else None)
     else:
         name, differences, lost = row.item.name, (), False
@@ -98,7 +97,7 @@ def _change(name: str, status: str, row: Row) -> Change:
 
 def _differences(old: Item, new: Item) -> Iterator[Difference]:
     """What only one side knows is no difference."""
-    if Verdict.UNKNOWN not in (old.verdict, new.verdict) and (old.verdict in _ON) != (new.verdict in _ON):
+    if Verdict.UNKNOWN not in (old.verdict, new.verdict) and old.verdict.is_on != new.verdict.is_on:
         yield Difference("Tensor Cores", str(old.verdict), str(new.verdict))
     for key, value in old.facts.items():
         if value and new.facts.get(key) not in (None, "", value):

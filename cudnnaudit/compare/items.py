@@ -77,9 +77,8 @@ def _operations(subject: Subject, level: Level) -> Iterator[Item]:
             Purpose.CONVOLUTION if op.kind.is_convolution else Purpose.RNN if op.kind.is_rnn else Purpose.ATTENTION
         )
         item = Item(key, " ".join(name.split()), None, purpose, sum(each.calls for each in ops), verdict=_verdict(ops))
-        item.facts = (
-            _facts(ops) if level.operation_shapes else {key: _facts(ops)[key] for key in ("precision", "library")}
-        )
+        facts = _facts(ops)
+        item.facts = facts if level.operation_shapes else {key: facts[key] for key in ("precision", "library")}
         item.is_expected = any(not (each.problem.is_thin or each.tuned) for each in ops)
         if level.timed_operations:
             calls = sorted(call for each in ops for call in each.launches)

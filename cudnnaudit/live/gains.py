@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cudnnaudit.model.names import Verdict
 from cudnnaudit.model.reproduction import Fixes, Gain, Replay, Timing
 
 _LEAST_CHANGE = 0.05
@@ -26,7 +25,7 @@ def gain(fixes: Fixes, replays: Sequence[Replay]) -> Gain:
         effect = "wrong"
     else:
         effect = "faster" if _beats(after, before) else "slower" if _beats(before, after) else "same"
-    on_tensor_cores = sum(each.tensor_cores in (Verdict.YES, Verdict.LIKELY) for each in counted)
+    on_tensor_cores = sum(each.tensor_cores.is_on for each in counted)
     failures = tuple(each.failure for each in tried if each.failure)
     return Gain(fixes, before, after, max(errors, default=None), on_tensor_cores, failures, effect)
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import psutil
 
-from cudnnaudit.errors import UsageError
+from cudnnaudit.errors import UsageError, cause_of
 
 MAX_LOG_BYTES = 2 << 30
 _LONGEST_RECORD = 1 << 20
@@ -25,7 +25,7 @@ class LogFolder:
         try:
             os.makedirs(self.path, exist_ok=True)
         except OSError as error:
-            raise UsageError(f"{path}: cannot make the folder: {(error.strerror or str(error)).lower()}") from None
+            raise UsageError(f"{path}: cannot make the folder: {cause_of(error)}") from None
         if not os.access(self.path, os.W_OK):
             raise UsageError(f"{path}: the folder is not writable")
         self.cap = int(min(shutil.disk_usage(self.path).free // 2, cap))

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from cudnnaudit.errors import UsageError
+from cudnnaudit.errors import UsageError, cause_of
 from cudnnaudit.live.log_folder import LogFolder
 from cudnnaudit.model.wording import listed
 
@@ -37,7 +37,7 @@ def run_program(command: Sequence[str], folder: LogFolder, stop_after: float | N
         try:
             program = subprocess.Popen(command, env={**os.environ, **folder.environment}, close_fds=False)
         except OSError as error:
-            raise UsageError(f"{command[0]}: cannot be started: {(error.strerror or str(error)).lower()}") from None
+            raise UsageError(f"{command[0]}: cannot be started: {cause_of(error)}") from None
         started, stopped = time.monotonic(), None
         while not _has_ended(program, _POLL_SECONDS):
             if not folder.enforce_cap():

@@ -90,13 +90,18 @@ class Operation(PlannedProblem):
     """The framework's switch, where a trace shows it."""
 
     @property
+    def call_time_us(self) -> float:
+        """The mean GPU time of a timed call; 0 without one."""
+        return self.gpu_time_us / self.timed_calls if self.gpu_time_us else 0
+
+    @property
     def tflops(self) -> float | None:
         """Achieved TFLOP/s, the time of its helper kernels included."""
         return self.problem.flops * self.timed_calls / self.gpu_time_us / 1e6 or None if self.gpu_time_us else None
 
     @property
     def on_tensor_cores(self) -> bool:
-        return self.tensor_cores in (Verdict.YES, Verdict.LIKELY)
+        return self.tensor_cores.is_on
 
 
 @dataclass(frozen=True, slots=True)

@@ -57,6 +57,10 @@ class Verdict(Word):
     NO = "no"
     UNKNOWN = "unknown"
 
+    @property
+    def is_on(self) -> bool:
+        return self in (Verdict.YES, Verdict.LIKELY)
+
 
 class Evidence(Word):
     """What a verdict rests on, strongest first."""

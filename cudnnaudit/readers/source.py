@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from importlib import import_module
 from typing import IO, Any
 
-from cudnnaudit.errors import InputError
+from cudnnaudit.errors import InputError, cause_of
 from cudnnaudit.readers.encodings import as_utf8_lines
 
 Location = str | os.PathLike[str] | IO[bytes]
@@ -134,7 +134,7 @@ class Source:
         shutil.copyfileobj(pipe, self._file, BLOCK)
 
     def _unreadable(self, error: OSError) -> InputError:
-        return InputError(self.name, (error.strerror or str(error)).lower())
+        return InputError(self.name, cause_of(error))
 
 
 def _no_bomb(blocks: Iterator[bytes], file: _View, name: str) -> Iterator[bytes]:

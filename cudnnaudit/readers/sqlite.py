@@ -15,7 +15,7 @@ from cudnnaudit.model.events import Device
 from cudnnaudit.model.profiles import Launch, Profile
 from cudnnaudit.readers.limits import plausible_us
 from cudnnaudit.readers.source import Source
-from cudnnaudit.readers.totals import Totals
+from cudnnaudit.readers.totals import NO_KERNELS, Totals
 
 _NSYS_KERNELS = """SELECT value, end - start, globalPid >> 24, correlationId FROM CUPTI_ACTIVITY_KIND_KERNEL
                    JOIN StringIds ON id = demangledName"""
@@ -31,7 +31,6 @@ _NSYS_DEVICES = (
 )
 _ID_MASK = 0xFFFFFF
 """nsys packs a process id and a thread id into 24 bits each."""
-_NO_KERNELS = ("no kernels were profiled",)
 
 
 def read(source: Source) -> Profile:
@@ -58,7 +57,7 @@ def read(source: Source) -> Profile:
 
 def _nsys(database: sqlite3.Connection, tables: set[str]) -> Profile:
     if "CUPTI_ACTIVITY_KIND_KERNEL" not in tables:
-        return Profile("nsys-sqlite", remarks=_NO_KERNELS)
+        return Profile("nsys-sqlite", remarks=(NO_KERNELS,))
     calls = {(row[0], row[1]): row[2:] for row in _optional(database, _NSYS_CALLS)}
     totals, launches, replayed, processes = Totals(), [], 0, set()
     for name, duration, process, correlation in database.execute(_NSYS_KERNELS):
@@ -81,7 +80,7 @@ def _nsys(database: sqlite3.Connection, tables: set[str]) -> Profile:
         epoch_us=start[0][0] / 1000 if start else None,
         processes=frozenset(processes),
         replayed=replayed,
-        remarks=() if totals.kernels() else _NO_KERNELS,
+        remarks=() if totals.kernels() else (NO_KERNELS,),
     )
 
 
@@ -96,7 +95,7 @@ def _nvprof(database: sqlite3.Connection, tables: set[str]) -> Profile:
         totals.kernels(),
         _device(database, _NVPROF_DEVICE),
         processes=frozenset(process for (process,) in processes),
-        remarks=() if totals.kernels() else _NO_KERNELS,
+        remarks=() if totals.kernels() else (NO_KERNELS,),
     )
 
 

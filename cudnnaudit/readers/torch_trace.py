@@ -62,7 +62,7 @@ def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
         name = device.name if device and device.name else "an AMD GPU"
         raise ForeignTraceError(f"this trace is from {name}; cuDNN and Tensor Cores are NVIDIA's")
     launches, replayed = trace.launches()
-    base, job = stream.header.get("baseTimeNanoseconds"), stream.header.get("distributedInfo")
+    job = stream.header.get("distributedInfo")
     has_wall_clock = bool(launches) and launches[0].at_us > _YEAR_2001_US
     return Profile(
         FORMAT,
@@ -73,11 +73,7 @@ def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
         outermost=tuple(_outermost(trace.every)),
         steps=len(trace.steps) or None,
         environment=tuple(_environment(stream.header)),
-        epoch_us=0.0
-        if has_wall_clock
-        else base / 1000
-        if isinstance(base, (int, float)) and abs(base) < 2**64
-        else None,
+        epoch_us=0.0 if has_wall_clock else _base_us(stream.header),
         processes=frozenset(trace.processes),
         rank=f"[rank{job['rank']}]" if isinstance(job, dict) and type(job.get("rank")) is int else "",
         replayed=replayed,
@@ -154,6 +150,11 @@ def _outermost(operators: list[Operator]) -> Iterator[Operator]:
         if (operator.start_us + operator.end_us) / 2 > ends.get(thread, -inf):
             ends[thread] = operator.end_us
             yield operator
+
+
+def _base_us(header: Mapping[str, object]) -> float | None:
+    base = header.get("baseTimeNanoseconds")
+    return base / 1000 if isinstance(base, (int, float)) and abs(base) < 2**64 else None
 
 
 def _environment(header: Mapping[str, object]) -> Iterator[tuple[str, str]]:

@@ -9,6 +9,8 @@ from cudnnaudit.readers.limits import LimitError, plausible_us
 
 MAX_KERNELS = 200_000
 
+NO_KERNELS = "no kernels were profiled"
+
 
 class Totals:
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from cudnnaudit.model.comparison import Change, Comparison, Difference, Regression, Series, Side
 from cudnnaudit.model.wording import counted, duration, listed, percent
 from cudnnaudit.reports import json
-from cudnnaudit.reports.terminal import PLAIN, Terminal
+from cudnnaudit.reports.terminal import PLAIN, Terminal, clipped, joined, omitted
 
 _LISTED = 10
 _BAR = 30
@@ -31,7 +31,7 @@ def render_diff(found: Comparison, terminal: Terminal = PLAIN, *, folded: bool =
         _titled("Changes, largest first", list(_changes(found, terminal, folded))),
         [terminal.paragraph("", note) for note in found.notes],
     ]
-    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+    return joined(sections)
 
 
 def render_scaling(found: Series, terminal: Terminal = PLAIN, *, folded: bool = True) -> str:
@@ -48,7 +48,7 @@ def render_scaling(found: Series, terminal: Terminal = PLAIN, *, folded: bool = 
         ),
         [terminal.paragraph("", note) for note in found.notes],
     ]
-    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+    return joined(sections)
 
 
 def describe(side: Side) -> tuple[str, str, str]:
@@ -113,7 +113,7 @@ def _changes(found: Comparison, terminal: Terminal, folded: bool) -> Iterator[st
     lines = terminal.columns([row(found, each) for each in shown], right={0, 2, 3, 4}, painted={5})
     for change, line in zip(shown, lines, strict=True):
         yield line
-        brief = [each._replace(before=_clipped(each.before), after=_clipped(each.after)) for each in change.differences]
+        brief = [_brief(each) for each in change.differences]
         if details := differences(brief if folded else change.differences):
             yield terminal.paragraph("      ", "; ".join(details))
         if not folded:
@@ -125,11 +125,11 @@ def _changes(found: Comparison, terminal: Terminal, folded: bool) -> Iterator[st
                 )
             )
     if len(shown) < len(found.changes):
-        yield f"… and {len(found.changes) - len(shown):,} more (--verbose lists all)"
+        yield omitted(f"{len(found.changes) - len(shown):,} more")
 
 
-def _clipped(text: str) -> str:
-    return text if len(text) <= _WIDEST else text[: _WIDEST - 1] + "…"
+def _brief(difference: Difference) -> Difference:
+    return difference._replace(before=clipped(difference.before, _WIDEST), after=clipped(difference.after, _WIDEST))
 
 
 def _titled(title: str, lines: list[str]) -> list[str]:

@@ -12,7 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from cudnnaudit import __version__
-from cudnnaudit.reports.pages.blocks import Cell, Page, Table
+from cudnnaudit.reports.pages.blocks import Page
 from cudnnaudit.reports.terminal import printable
 
 _MOST_ROWS = 2000
@@ -37,7 +37,7 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined, finalize=_harmless
     )
-    environment.filters.update(kind=lambda block: type(block).__name__, columns=_columns, cell=_cell)
+    environment.filters["kind"] = lambda block: type(block).__name__
     return environment.from_string(_asset("page.html"))
 
 
@@ -48,12 +48,3 @@ def _asset(name: str) -> str:
 def _harmless(value: object) -> object:
     is_plain = isinstance(value, str) and not isinstance(value, Markup)
     return "\n".join(map(printable, str(value).split("\n"))) if is_plain else value
-
-
-def _cell(cell: Cell | str) -> Cell:
-    return cell if isinstance(cell, Cell) else Cell(cell)
-
-
-def _columns(table: Table) -> list[int]:
-    """Those that are not empty."""
-    return [column for column in range(len(table.headings)) if any(_cell(row.cells[column]).text for row in table.rows)]

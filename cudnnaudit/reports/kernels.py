@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cudnnaudit.model.audit import Run
 from cudnnaudit.model.wording import counted, duration, percent
-from cudnnaudit.reports.terminal import Terminal
+from cudnnaudit.reports.terminal import Terminal, clipped
 
 if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Classification, Kernel
@@ -58,5 +58,4 @@ def table(run: Run, kernels: Iterable[Kernel], terminal: Terminal, *, whole_name
 
 
 def short_name(name: str) -> str:
-    name = name.removeprefix("void ")
-    return name if len(name) <= _NAME_WIDTH else name[: _NAME_WIDTH - 1] + "…"
+    return clipped(name.removeprefix("void "), _NAME_WIDTH)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from cudnnaudit.reports.pages.blocks import Block, Card, Cell, Page, Remarks, Table
+from cudnnaudit.reports.pages.blocks import Block, Card, Page, Remarks, Table
 from cudnnaudit.reports.terminal import printable
 
 _LISTED = 10
@@ -43,14 +43,11 @@ def _sections(block: Block, folded: bool) -> Iterator[str]:
 
 
 def _table(table: Table, folded: bool) -> Iterator[str]:
-    rows = [
-        [cell if isinstance(cell, Cell) else Cell(cell) for cell in row.cells]
-        for row in table.rows[: _LISTED if folded else None]
-    ]
-    used = [column for column in range(len(table.headings)) if any(row[column].text for row in rows)]
+    most = _LISTED if folded else None
+    rows, used = table.rows[:most], table.columns(most)
     yield "| " + " | ".join(table.headings[column] for column in used) + " |"
-    yield "|" + "|".join("---" if rows[0][column].number is None else "--:" for column in used) + "|"
-    yield from ("| " + " | ".join(escape(row[column].text) for column in used) + " |" for row in rows)
+    yield "|" + "|".join("---" if rows[0].cell(column).number is None else "--:" for column in used) + "|"
+    yield from ("| " + " | ".join(escape(row.cell(column).text) for column in used) + " |" for row in rows)
 
 
 def _more(count: int, folded: bool) -> str:

@@ -20,7 +20,7 @@ from cudnnaudit.model.reproduction import (
 )
 from cudnnaudit.model.wording import counted, duration, kind_name, plan_name, shapes
 from cudnnaudit.reports import json
-from cudnnaudit.reports.terminal import PLAIN, Terminal
+from cudnnaudit.reports.terminal import PLAIN, Terminal, joined, omitted
 from cudnnaudit.reports.text import layer, title
 
 _LISTED = 5
@@ -37,7 +37,7 @@ def render(result: Reproductions, terminal: Terminal = PLAIN, *, folded: bool = 
         [terminal.paragraph("", note) for note in result.notes],
         [tally(result)],
     ]
-    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+    return joined(sections)
 
 
 def tally(result: Reproductions) -> str:
@@ -92,7 +92,7 @@ def _finding(each: ReplayedFinding, terminal: Terminal, folded: bool) -> Iterato
     shown = each.replays[:_LISTED] if folded else each.replays
     yield from ("    " + line for line in terminal.columns([replay_row(replay, each) for replay in shown], right={4}))
     if len(shown) < len(each.replays):
-        yield f"    … and {len(each.replays) - len(shown):,} more (--verbose lists all)"
+        yield "    " + omitted(f"{len(each.replays) - len(shown):,} more")
     if each.gains:
         rows = [HEADINGS, *(row(gain, len(each.timed)) for gain in each.gains)]
         yield from ("  " + line for line in terminal.columns(rows, right={1, 2, 3}, painted={4}))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import click
@@ -31,6 +31,20 @@ _COLOURS = {
 def printable(text: str) -> str:
     """Spells out control characters, so that text from an input cannot drive the terminal."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def joined(sections: Iterable[Sequence[str]]) -> str:
+    """The lines of each section that has any, with a blank line between sections."""
+    return "\n\n".join("\n".join(lines) for lines in sections if any(lines)) + "\n"
+
+
+def omitted(what: str) -> str:
+    """The last line of a folded list."""
+    return f"… and {what} (--verbose lists all)"
+
+
+def clipped(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
 
 
 @dataclass(frozen=True, slots=True)

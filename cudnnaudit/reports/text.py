@@ -10,7 +10,7 @@ from cudnnaudit.model.audit import Audit, Finding, Input, Operation, Run
 from cudnnaudit.model.names import Api, Severity, Verdict
 from cudnnaudit.model.wording import counted, duration, kind_name, percent, shapes
 from cudnnaudit.reports import kernels
-from cudnnaudit.reports.terminal import PLAIN, Terminal
+from cudnnaudit.reports.terminal import PLAIN, Terminal, joined, omitted
 
 _LISTED = 5
 _NAME_WIDTH = 50
@@ -33,7 +33,7 @@ def render(audit: Audit, terminal: Terminal = PLAIN, *, folded: bool = True) -> 
         [terminal.paragraph("", note) for note in audit.notes],
         [closing(audit)],
     ]
-    return "\n\n".join("\n".join(lines) for lines in sections if any(lines)) + "\n"
+    return joined(sections)
 
 
 def place(run: Run, index: int | None, line: int | None) -> str:
@@ -50,7 +50,7 @@ def _inputs(audit: Audit, folded: bool) -> Iterator[str]:
     shown = audit.inputs[: 2 * _LISTED - 1] if folded and len(audit.inputs) > 2 * _LISTED else audit.inputs
     yield from map(describe, shown)
     if len(shown) < len(audit.inputs):
-        yield f"… and {len(audit.inputs) - len(shown):,} more inputs (--verbose lists all)"
+        yield omitted(f"{len(audit.inputs) - len(shown):,} more inputs")
 
 
 def describe(source: Input) -> str:
@@ -126,7 +126,7 @@ def _findings(audit: Audit, terminal: Terminal, folded: bool) -> Iterator[list[s
             yield list(_finding(audit, finding, terminal, folded))
     if folded:
         yield [
-            f"… and {counted(count - _LISTED, f'more {rule} finding')} (--verbose lists all)"
+            omitted(counted(count - _LISTED, f"more {rule} finding"))
             for rule, count in shown.items()
             if count > _LISTED
         ]
@@ -144,13 +144,13 @@ def _finding(audit: Audit, finding: Finding, terminal: Terminal, folded: bool) -
     mixed = len({op.tensor_cores for op in operations}) > 1
     yield from _rows(audit, listed, terminal, with_verdict=mixed)
     if len(listed) < len(operations):
-        yield f"  … and {len(operations) - len(listed):,} more (--verbose lists all)"
+        yield "  " + omitted(f"{len(operations) - len(listed):,} more")
     if finding.kernels and not any(op.w for op in operations):
         names = set(finding.kernels)
         named = [kernel for kernel in audit.kernels if kernel.name in names]
         yield from ("  " + line for line in kernels.table(audit, named[:_LISTED] if folded else named, terminal))
         if folded and len(named) > _LISTED:
-            yield f"  … and {counted(len(named) - _LISTED, 'more kernel')} (--verbose lists all)"
+            yield "  " + omitted(counted(len(named) - _LISTED, "more kernel"))
     elif finding.kernels and finding.rule in _SHOWS_KERNELS:
         yield from (
             f"  ran  {terminal.paint(kernels.short_name(name))}" for name in finding.kernels[: 3 if folded else None]
@@ -190,7 +190,7 @@ def layer(op: Operation) -> str:
 def timing(op: Operation) -> tuple[str, str]:
     """The GPU time of one call, and its speed."""
     speed = f"{op.tflops:.{0 if op.tflops >= 10 else 2}f} TFLOP/s" if op.tflops else ""
-    return f"{duration(op.gpu_time_us / op.timed_calls)} each" if op.gpu_time_us else "", speed
+    return f"{duration(op.call_time_us)} each" if op.call_time_us else "", speed
 
 
 def closing(audit: Audit) -> str:

@@ -27,7 +27,7 @@ def slow_convolution(run: Run) -> Iterator[Cause]:
         share = (op.gpu_time_us or 0) / (run.gpu_time_us or 1)
         # Without shapes, an operation stands for every layer that shares its kernel.
         if op.tensor_cores is Verdict.NO and share > _LARGE_SHARE and op.problem.channels:
-            each = duration((op.gpu_time_us or 0) / op.timed_calls)
+            each = duration(op.call_time_us)
             why = f"it ran without Tensor Cores, {each} a call" + (f" at {op.tflops:.2g} TFLOP/s" if op.tflops else "")
             yield Cause(f"one convolution takes {percent(share)} of the GPU's time", why, _fix(op), [op])
 

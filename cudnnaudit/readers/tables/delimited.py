@@ -7,6 +7,7 @@ import re
 from cudnnaudit.model.events import Device
 from cudnnaudit.readers.tables.table import (
     API_TABLE,
+    NSYS_API_TABLE,
     Table,
     cells,
     decimal_sign,
@@ -71,7 +72,7 @@ class KernelCsv(Table):
             self.start_table()
         elif "Num Calls" in columns:
             self.format = "nsys-stats"
-            self.remarks[f"{API_TABLE}; export `nsys stats --report cuda_gpu_kern_sum`"] = None
+            self.remarks[NSYS_API_TABLE] = None
         return True
 
     def _row(self, row: dict[str, str]) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from cudnnaudit.model.events import Device
 from cudnnaudit.model.profiles import Profile
 from cudnnaudit.readers.tables.table import Table, cells, heading, microseconds, number
+from cudnnaudit.readers.totals import NO_KERNELS
 
 _DURATION = re.compile(r"gpu__time_(?:duration|active)\.(?:sum|avg)|Duration")
 _TENSOR_OPS = re.compile(
@@ -53,10 +54,10 @@ class NcuCsv(Table):
             self._last = next((name for name in ("Metric Value", "Average") if name in found[0]), found[0][-1])
             self._wanted = [name for name in self._columns if _is_wanted(name)]
             self.is_open = True
-            self.remarks["no kernels were profiled"] = None
+            self.remarks[NO_KERNELS] = None
             return True
         if line.startswith("==WARNING== No kernels were profiled"):
-            self.remarks["no kernels were profiled"] = None
+            self.remarks[NO_KERNELS] = None
         if not self.is_open:
             return False
         # Rows of the long layout end before the columns for rules' results.

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 
-from cudnnaudit.readers.tables.table import API_TABLE, Table, decimal_sign, microseconds, number
+from cudnnaudit.readers.tables.table import NSYS_API_TABLE, RULER, Table, decimal_sign, microseconds, number
 
 _HEADING = re.compile(
     r"\W*Time ?\(%\)\W+Total Time(?: \((?P<unit>\w+)\))?\W+(?P<count>Instances|Num Calls|Calls)\b(?P<rest>.*)"
 )
 _COLUMN = re.compile(r"\b(?:Avg|Average|Med|Min|Minimum|Max|Maximum|StdDev)\b")
 _GAP = re.compile(r"\s*\|\s*|\s{2,}|\t")
-_RULE = re.compile(r"[-+=|:\s]+")
 
 
 class NsysText(Table):
@@ -27,7 +26,7 @@ class NsysText(Table):
         if "Total Time" in line and not re.search(r"[,;]", line) and (heading := _HEADING.match(line)):
             self._start(heading)
             return True
-        if not self.is_open or _RULE.fullmatch(line):
+        if not self.is_open or RULER.fullmatch(line):
             return False
         row = line.strip(" |\t")
         self.is_open = re.match(r"\d{1,3}(?:[.,]\d+)?%?[\s|]", row) is not None
@@ -46,7 +45,7 @@ class NsysText(Table):
             self._unit = heading["unit"] or "ns"
             self._numbers = 3 + len(_COLUMN.findall(heading["rest"]))
         elif heading["count"] != "Instances":
-            self.remarks[f"{API_TABLE}; export `nsys stats --report cuda_gpu_kern_sum`"] = None
+            self.remarks[NSYS_API_TABLE] = None
 
     def _row(self, row: str) -> None:
         cells = _GAP.split(row)

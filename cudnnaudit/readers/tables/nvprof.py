@@ -6,6 +6,7 @@ import re
 
 from cudnnaudit.model.events import Device
 from cudnnaudit.readers.tables.table import API_TABLE, DURATION, Table, decimal_sign, microseconds, number
+from cudnnaudit.readers.totals import NO_KERNELS
 
 _SUMMARY = re.compile(
     rf"\s*(?:(?P<type>[A-Za-z][\w ()]*):\s+)?(?P<percent>\d[\d.,]*)%\s+(?P<time>{DURATION})\s+(?P<calls>\d{{1,15}})"
@@ -41,7 +42,7 @@ class NvprofText(Table):
             self._in_ranges = "NVTX" in line
             self._on_gpu = "API" not in line
         elif line.strip() == "No kernels were profiled.":
-            self.remarks["no kernels were profiled"] = None
+            self.remarks[NO_KERNELS] = None
         elif row := _SUMMARY.fullmatch(line):
             self._summary(row)
         elif row := _LAUNCH.fullmatch(line):

@@ -13,6 +13,8 @@ from cudnnaudit.readers.totals import Totals
 
 DURATION = r"\d[\d.,]*(?:e[-+]?\d+)? ?(?:[nuµμm]?s)"
 API_TABLE = "the table lists CUDA API calls, not kernels"
+NSYS_API_TABLE = f"{API_TABLE}; export `nsys stats --report cuda_gpu_kern_sum`"
+RULER = re.compile(r"[-+=|:\s]+")
 
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
 _NUMBER = re.compile(r"(\d[\d.,' \u2019]*?)([eE][-+]?\d+)? ?(%|[nuµμm]?s)?")

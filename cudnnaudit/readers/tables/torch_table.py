@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 
 from cudnnaudit.model.profiles import Profile
-from cudnnaudit.readers.tables.table import Table, decimal_sign, microseconds, number
+from cudnnaudit.readers.tables.table import RULER, Table, decimal_sign, microseconds, number
 
 _COLUMN = re.compile(r"(?:Self )?(?:CPU|CUDA|GPU)(?: total| time avg| Mem)?(?: %)?|# of Calls|Number of Calls")
 _VALUE = r"-?\d[\d.,]*(?:e[-+]?\d+)?(?:%|[num]?s| [KMGT]?[bB])?|NaN|nan"
-_RULE = re.compile(r"[-+=|:\s]+")
 _NOT_A_KERNEL = re.compile(r"aten::|autograd::|ProfilerStep|nccl:|.*#")
 
 
@@ -29,7 +28,7 @@ class TorchTable(Table):
         if "Self CPU" in line and "Name" in line and "Calls" in line:
             self._start(line)
             return True
-        if not self.is_open or _RULE.fullmatch(line):
+        if not self.is_open or RULER.fullmatch(line):
             return False
         row = self._row.match(re.sub(r"[\s|]+", " ", line).strip() + " ")
         self.is_open = row is not None

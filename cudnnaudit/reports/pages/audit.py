@@ -148,7 +148,7 @@ def _calls(op: Operation) -> Cell:
 
 
 def _each(op: Operation) -> Cell:
-    return Cell(text.timing(op)[0].removesuffix(" each"), (op.gpu_time_us or 0) / (op.timed_calls or 1))
+    return Cell(duration(op.call_time_us) if op.call_time_us else "", op.call_time_us)
 
 
 def _kernels(audit: Audit) -> Table:

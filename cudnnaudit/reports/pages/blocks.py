@@ -20,6 +20,10 @@ class Row(NamedTuple):
     details: Sequence[tuple[str, str]] = ()
     """Titled, preformatted texts that the row opens to."""
 
+    def cell(self, column: int) -> Cell:
+        cell = self.cells[column]
+        return cell if isinstance(cell, Cell) else Cell(cell)
+
 
 @dataclass(frozen=True, slots=True)
 class Table:
@@ -28,6 +32,10 @@ class Table:
     rows: Sequence[Row]
     is_index: bool = False
     """It lists everything: sortable and filterable in HTML, and left out of a short Markdown report."""
+
+    def columns(self, rows: int | None = None) -> list[int]:
+        """Those that have a text in any row, or in the first `rows`."""
+        return [i for i in range(len(self.headings)) if any(row.cell(i).text for row in self.rows[:rows])]
 
 
 class Bar(NamedTuple):

@@ -26,18 +26,8 @@ def diff_page(found: Comparison) -> Page:
         _changes("Changes", found),
         Remarks("Notes", found.notes),
     ]
-    tone = (
-        "error"
-        if found.lost_tensor_cores
-        else "warning"
-        if found.pattern in _SLOWER
-        else "yes"
-        if found.compared
-        else "unknown"
-    )
-    return Page(
-        "diff", words.headline(found), tone, [f"{found.pattern.capitalize()}: {found.explanation}.", *sides], blocks
-    )
+    summary = [f"{found.pattern.capitalize()}: {found.explanation}.", *sides]
+    return Page("diff", words.headline(found), _tone(found), summary, blocks)
 
 
 def scaling_page(found: Series) -> Page:
@@ -67,6 +57,14 @@ def scaling_page(found: Series) -> Page:
         Remarks("Notes", found.notes),
     ]
     return Page("scaling", words.scaling_headline(found), "error" if found.regressions else "yes", [], blocks)
+
+
+def _tone(found: Comparison) -> str:
+    if found.lost_tensor_cores:
+        return "error"
+    if found.pattern in _SLOWER:
+        return "warning"
+    return "yes" if found.compared else "unknown"
 
 
 def _pairs(title: str, changes: Sequence[Change]) -> Chart:
