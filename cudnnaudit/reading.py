@@ -122,7 +122,7 @@ def _with_damage(reading: Reading, damage: Sequence[Damage]) -> Reading:
     summary = replace(
         summary, damaged=summary.damaged + len(damage), damage=(*summary.damage, *damage)[:_LISTED_DAMAGE]
     )
-    return replace(reading, input=summary, notes=(*reading.notes, note))
+    return replace(reading, input=summary, omissions=(*reading.omissions, note))
 
 
 def _with_profiles(reading: Reading, given: Gpu | None) -> Reading:
@@ -193,10 +193,11 @@ def _read_log(
         events.warnings,
     )
     summary = replace(summary, processes=tuple((each, scanner.lanes.get(each, "")) for each in sorted(tally.processes)))
-    return Reading(summary, operations, tuple(errors), tally.timeline, notes=tuple(_notes(summary, tally))), ending[0]
+    omissions = tuple(_omissions(summary, tally))
+    return Reading(summary, operations, tuple(errors), tally.timeline, omissions=omissions), ending[0]
 
 
-def _notes(summary: Input, tally: Tally) -> Iterator[str]:
+def _omissions(summary: Input, tally: Tally) -> Iterator[str]:
     if summary.damage:
         line, reason = summary.damage[0]
         records = counted(summary.damaged, "damaged record")

@@ -86,4 +86,4 @@ def _without_summary(reading: Reading) -> Reading:
     if len(traces) == len(reading.profiles):
         return reading
     note = f"{reading.input.path}: its kernel totals are left out, since a trace is given too."
-    return replace(reading, profiles=traces, notes=(*reading.notes, note))
+    return replace(reading, profiles=traces, omissions=(*reading.omissions, note))

@@ -98,8 +98,7 @@ def _notes(before: Subject, after: Subject, level: Level, rows: Sequence[Row], s
     if partial := [source.path for each in (before, after) for source in each.run.inputs if source.is_partial]:
         yield f"Only part of the GPU's time is listed in {listed(partial)}."
     for subject in (before, after):
-        yield from subject.run.refusals
-        yield from (note for note in subject.run.notes if " left out" in note)
+        yield from (*subject.run.refusals, *subject.run.omissions)
 
 
 def _layer_notes(before: Subject, after: Subject, level: Level, rows: Sequence[Row]) -> Iterator[str]:

@@ -31,7 +31,7 @@ def choose_gpu(described: Gpu | None, given: Gpu | None) -> Gpu | None:
 def assemble(readings: Sequence[Reading], given: Gpu | None) -> Run:
     found = [op for reading in readings for op in reading.operations]
     kernels: tuple[Kernel, ...] = ()
-    notes = [note for reading in readings for note in reading.notes]
+    notes = [note for reading in readings for note in (*reading.omissions, *reading.notes)]
     refusals: list[str] = []
     if any(reading.profiles for reading in readings):
         from cudnnaudit.evidence.profiling import apply_profiles  # Most of its cost is in loading the kernel table.
@@ -56,7 +56,8 @@ def assemble(readings: Sequence[Reading], given: Gpu | None) -> Run:
     operations = tuple(_judged(replace(op, id=number)) for number, op in enumerate(_merge(found)))
     notes += _gpu_notes(inputs, operations, given)
     errors = tuple(error for reading in readings for error in reading.errors)
-    return Run(inputs, operations, errors, tuple(notes), kernels, tuple(refusals), engines)
+    omissions = tuple(note for reading in readings for note in reading.omissions)
+    return Run(inputs, operations, errors, tuple(notes), kernels, tuple(refusals), engines, omissions)
 
 
 def _merge(operations: Iterable[Operation]) -> list[Operation]:

@@ -124,6 +124,8 @@ class Reading:
     profiles: tuple[Profile, ...] = ()
     engine: Engine | None = None
     notes: tuple[str, ...] = ()
+    omissions: tuple[str, ...] = ()
+    """Notes on the parts of the input that do not count."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +159,8 @@ class Run:
     refusals: tuple[str, ...] = ()
     """The notes that say why a profile is not paired with the log."""
     engines: tuple[Engine, ...] = ()
+    omissions: tuple[str, ...] = ()
+    """The notes that say which parts of the inputs do not count."""
 
     @cached_property
     def convolutions(self) -> tuple[Operation, ...]:
