@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
@@ -40,7 +40,7 @@ def read_all(
         raise UsageError("there is no input to check")
     if jobs is not None and jobs < 1:
         raise UsageError("jobs must be at least 1")
-    places = [place for path in paths for place in _expand(path)]
+    places = _distinct(place for path in paths for place in _expand(path))
     files = {index: os.fspath(place) for index, place in enumerate(places) if _is_shareable(place, executor)}
     sizes = {index: os.path.getsize(path) if os.path.isfile(path) else 0 for index, path in files.items()}
     workers = min(jobs or (cores() if sum(sizes.values()) > _WORTH_A_POOL else 1), len(files))
@@ -110,6 +110,14 @@ def _expand(path: Location | Log) -> Sequence[Any]:
         return reading.expand(cast(Location, path))
     except InputError as error:
         return [error]
+
+
+def _distinct(places: Iterable[Any]) -> list[Any]:
+    """A path counts once, however often patterns and folders name it."""
+    found: dict[object, Any] = {}
+    for place in places:
+        found.setdefault(os.path.abspath(place) if isinstance(place, (str, os.PathLike)) else object(), place)
+    return list(found.values())
 
 
 def _is_shareable(place: object, executor: Executor | None) -> bool:

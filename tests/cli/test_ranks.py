@@ -39,6 +39,11 @@ def test_a_folder_singles_out_its_rank_and_merges_the_rest(job):
     assert [op.calls for op in report.operations] == [15, 15, 1, 1]
 
 
+def test_a_path_named_twice_is_read_once(job, monkeypatch):
+    monkeypatch.chdir(job)
+    assert cudnnaudit.check(job, "rank2.log", job / "rank3.log", ".").to_dict() == cudnnaudit.check(job).to_dict()
+
+
 @pytest.mark.parametrize("prefix", ["[default{}]:", "[rank{}]: ", "[1,{}]<stdout>:", "{:2}: "])
 @pytest.mark.parametrize("process", [None, 1], ids=["one host", "one id on each host"])
 def test_one_interleaved_stream_does_too(prefix, process):
