@@ -6,8 +6,7 @@ from contextlib import closing
 from datetime import timezone
 from itertools import count
 
-import cudnnaudit
-from tests.writer import START, stream, strides
+from tests.writer import START, strides
 
 EPOCH_NS = int(START.replace(tzinfo=timezone.utc).timestamp()) * 10**9
 H200 = ("NVIDIA H200", 9, 0)
@@ -126,11 +125,6 @@ def nsys_export(path, *launches):
         TARGET_INFO_GPU=("name computeMajor computeMinor", H200),
         TARGET_INFO_SESSION_START_TIME=("utcEpochNs", (EPOCH_NS,)),
     )
-
-
-def check(*inputs, **options):
-    """Audits texts and paths as one run."""
-    return cudnnaudit.check(*(stream(each) if isinstance(each, (str, bytes)) else each for each in inputs), **options)
 
 
 def totals(report):

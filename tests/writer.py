@@ -160,5 +160,6 @@ def parse(text):
     return cudnnaudit.parse(stream(text))
 
 
-def check(text, **options):
-    return cudnnaudit.check(stream(text), **options)
+def check(*inputs, **options):
+    """Audits texts and paths as one run."""
+    return cudnnaudit.check(*(stream(each) if isinstance(each, (str, bytes)) else each for each in inputs), **options)

@@ -11,7 +11,7 @@ from cudnnaudit.compare.changes import Row, find_changes, name_latency_pattern, 
 from cudnnaudit.compare.items import items
 from cudnnaudit.compare.steps import Steps, find_steps
 from cudnnaudit.compare.subject import KERNELS, LATENCY, LAYERS, Level, Subject
-from cudnnaudit.model.comparison import Change, Comparison, Difference, Pattern, Side
+from cudnnaudit.model.comparison import Change, Comparison, Pattern, Side
 from cudnnaudit.model.names import Purpose
 from cudnnaudit.model.wording import counted, listed
 
@@ -44,9 +44,9 @@ def compare(before: Subject, after: Subject, level: Level | None = None, *, per_
         Side(subject.name, subject.run.inputs, count, time if level.basis else None, subject.batch)
         for subject, count, time in zip((before, after), steps.counts, times, strict=True)
     )
-    notes = (*_environment_notes(before, after, around), *_notes(before, after, level, rows, steps))
+    notes = (*_environment_notes(around), *_notes(before, after, level, rows, steps))
     compared = len(rows) or int(level.basis == LATENCY)
-    return Comparison(old, new, level.basis, *pattern, around, changes, _purposes(rows), notes, compared)
+    return Comparison(old, new, level.basis, *pattern, around.ranked, changes, _purposes(rows), notes, compared)
 
 
 def _steps(before: Subject, after: Subject, pairs: Sequence[Pair], level: Level) -> Steps:
@@ -68,11 +68,11 @@ def _purposes(rows: Sequence[Row]) -> tuple[Change, ...]:
     return tuple(sorted(found, key=lambda change: -abs(change.delta_us))) if len(found) > 1 else ()
 
 
-def _environment_notes(before: Subject, after: Subject, around: Sequence[Difference]) -> Iterator[str]:
-    if len(around) > 1:
-        first = around[0].key
-        yield f"{len(around)} things differ around the work. Hold {first} fixed first, then change one thing at a time."
-    if told := environment.only_told(before, after):
+def _environment_notes(around: environment.Differences) -> Iterator[str]:
+    if len(ranked := around.ranked) > 1:
+        first = ranked[0].key
+        yield f"{len(ranked)} things differ around the work. Hold {first} fixed first, then change one thing at a time."
+    if told := around.only_told:
         yield f"The runs themselves agree in {listed(each.key for each in told)}; only the texts beside them differ."
 
 

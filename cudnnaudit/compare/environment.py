@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from typing import NamedTuple
 
 from cudnnaudit.compare.subject import Subject
 from cudnnaudit.model.comparison import Difference
@@ -18,15 +19,21 @@ _VERSIONS = ("cuDNN", "TensorRT", "CUDA", "PyTorch")
 _FAMILIES = {r"windows": "Windows", r"mac": "macOS", r"linux|ubuntu|debian|centos|red hat|fedora|suse|rocky": "Linux"}
 
 
-def differences(before: Subject, after: Subject) -> tuple[Difference, ...]:
-    """What the runs show outranks a text beside them; where only the texts differ, that comes last."""
-    found = _differences(_describe(before), _describe(after))
-    return found + only_told(before, after)
+class Differences(NamedTuple):
+    shown: tuple[Difference, ...]
+    only_told: tuple[Difference, ...]
+    """The runs agree in these, and only the texts beside them differ."""
+
+    @property
+    def ranked(self) -> tuple[Difference, ...]:
+        return self.shown + self.only_told
 
 
-def only_told(before: Subject, after: Subject) -> tuple[Difference, ...]:
-    known = {each.key for each in _differences(_describe(before), _describe(after))}
-    return tuple(each for each in _differences(_told(before), _told(after)) if each.key not in known)
+def differences(before: Subject, after: Subject) -> Differences:
+    """What the runs show outranks a text beside them."""
+    shown, told = _differences(_describe(before), _describe(after)), _differences(_told(before), _told(after))
+    known = {each.key for each in shown}
+    return Differences(shown, tuple(each for each in told if each.key not in known))
 
 
 def _differences(old: dict[str, str], new: dict[str, str]) -> tuple[Difference, ...]:

@@ -36,7 +36,7 @@ def series(subjects: Sequence[Subject]) -> Series:
         is_lower = (runs[-1].items_per_second or 0) * (1 + LEAST_CHANGE) < (runs[best].items_per_second or 0)
         if is_lower and found.pattern is not Pattern.NO_CHANGE:
             regressions.append(Regression(runs[-1], runs[best], found))
-    keys = [each.key for subject in subjects[1:] for each in environment.differences(subjects[0], subject)]
+    keys = [each.key for subject in subjects[1:] for each in environment.differences(subjects[0], subject).ranked]
     notes = [f"The runs also differ in {listed(others)}."] if (others := [k for k in keys if k != "batch size"]) else []
     if level.basis == KERNELS:
         notes.append(

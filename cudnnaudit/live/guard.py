@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from cudnnaudit import testing
+from cudnnaudit import rules, testing
 from cudnnaudit.errors import UsageError
 from cudnnaudit.live.watch import Watch, watch
 from cudnnaudit.report import Report
@@ -115,7 +115,6 @@ def _merged(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str
     """Ignored rules add up; other options replace."""
     if unknown := sorted(options.keys() - _OPTIONS):
         raise UsageError(f"tensor_cores takes {', '.join(_OPTIONS)}; not {', '.join(unknown)}")
-    given = (defaults.get("ignore") or (), options.get("ignore") or ())
-    ignore = [name for names in given for name in ([names] if isinstance(names, str) else names)]
-    testing.validate(ignore=ignore, min_share=options.get("min_share"))
+    ignore = rules.resolve(defaults.get("ignore")) + rules.resolve(options.get("ignore"))
+    testing.validate(min_share=options.get("min_share"))
     return {**defaults, **options, "ignore": ignore}

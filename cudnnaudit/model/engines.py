@@ -25,7 +25,6 @@ class Latency(NamedTuple):
     max_us: float
     variation: float | None = None
     """The standard deviation over the mean."""
-    samples: int | None = None
 
 
 class Candidate(NamedTuple):

@@ -1,5 +1,10 @@
 """The limits that all readers share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cudnnaudit.errors import InputError
+
 MAX_LINE_BYTES = 16 << 20
 MAX_DAMAGE = 500_000
 MAX_COUNT = 2**53
@@ -28,3 +33,12 @@ def plausible_dims(value: object) -> tuple[int, ...]:
 
 class LimitError(ValueError):
     """The input is past a stated limit."""
+
+
+@contextmanager
+def refusing(name: str) -> Iterator[None]:
+    """Turns a `LimitError` into the refusal of the named input."""
+    try:
+        yield
+    except LimitError as error:
+        raise InputError(name, str(error)) from None

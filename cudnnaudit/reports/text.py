@@ -15,6 +15,7 @@ from cudnnaudit.reports.terminal import PLAIN, Terminal, joined, omitted
 _LISTED = 5
 _NAME_WIDTH = 50
 _BAR = 30
+_EXPLAIN = " `cudnnaudit explain RULE` says more."
 _SHOWS_KERNELS = ("non-tensor-kernel", "slow-convolution", "precision-fallback")
 _MEANINGS = {
     Verdict.YES: "ran on Tensor Cores",
@@ -31,7 +32,7 @@ def render(audit: Audit, terminal: Terminal = PLAIN, *, folded: bool = True) -> 
         list(_profile(audit, terminal)),
         *_findings(audit, terminal, folded),
         [terminal.paragraph("", note) for note in audit.notes],
-        [closing(audit)],
+        [closing(audit) + _EXPLAIN * audit.has_findings(Severity.NOTE)],
     ]
     return joined(sections)
 
@@ -87,10 +88,14 @@ def totals(audit: Audit) -> Iterator[str]:
         yield ", ".join(parts) or "no convolution was executed"
 
 
+def basis(audit: Audit) -> str:
+    return "FLOPs" if audit.basis == "flops" else "GPU time"
+
+
 def _verdicts(audit: Audit, terminal: Terminal) -> Iterator[str]:
     if not any(audit.shares.values()):
         return
-    yield f"Tensor Cores, by the convolutions' {'FLOPs' if audit.basis == 'flops' else 'GPU time'}"
+    yield f"Tensor Cores, by the convolutions' {basis(audit)}"
     for verdict, share in audit.shares.items():
         meaning = _MEANINGS[verdict] if share else ""
         thin = audit.share(op for op in audit.convolutions if op.tensor_cores is verdict and op.problem.is_thin)
@@ -163,8 +168,8 @@ def _finding(audit: Audit, finding: Finding, terminal: Terminal, folded: bool) -
 
 def cost(audit: Audit, finding: Finding) -> str:
     is_timed = (finding.kernels and audit.gpu_time_us) or any(op.gpu_time_us for op in audit.operations_of(finding))
-    basis = "convolution time" if is_timed else "FLOPs"
-    return "" if finding.share is None else f" ({percent(finding.share)} of {basis})"
+    whole = "convolution time" if is_timed else "FLOPs"
+    return "" if finding.share is None else f" ({percent(finding.share)} of {whole})"
 
 
 def _rows(audit: Audit, operations: list[Operation], terminal: Terminal, *, with_verdict: bool) -> list[str]:
@@ -205,4 +210,4 @@ def _tally(audit: Audit) -> str:
     if not counts:
         return f"No new findings.{baseline}" if known else "" if audit.is_empty else "No findings."
     found = ", ".join(counted(counts[severity], severity) for severity in Severity if counts[severity])
-    return f"{found}.{baseline} `cudnnaudit explain RULE` says more."
+    return f"{found}.{baseline}"

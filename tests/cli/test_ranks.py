@@ -10,8 +10,8 @@ import pytest
 
 import cudnnaudit
 from cudnnaudit import scheduling
-from tests.trace_writer import TENSOR, check, launch, trace
-from tests.writer import SAMPLES, graph
+from tests.trace_writer import TENSOR, launch, trace
+from tests.writer import SAMPLES, check, graph
 
 COMMAND = [sys.executable, "-m", "cudnnaudit", "check", "--format", "json"]
 

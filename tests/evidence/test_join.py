@@ -11,14 +11,13 @@ from tests.trace_writer import (
     RELU,
     TENSOR,
     TO_NHWC,
-    check,
     forward,
     launch,
     nsys_export,
     summary,
     trace,
-)  # fmt: skip
-from tests.writer import SAMPLES, graph, legacy
+)
+from tests.writer import SAMPLES, check, graph, legacy
 
 SMALL = {"x": (8, 32, 14, 14), "w": (32, 32, 3, 3)}
 TWO_CALLS = graph() + graph(**SMALL, us=1000)

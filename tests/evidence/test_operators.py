@@ -13,11 +13,10 @@ from tests.trace_writer import (
     TO_NHWC,
     WGRAD,
     backward,
-    check,
     forward,
     trace,
-)  # fmt: skip
-from tests.writer import SAMPLES, graph
+)
+from tests.writer import SAMPLES, check, graph
 
 X, W = (8, 64, 28, 28), (64, 64, 3, 3)
 

@@ -11,8 +11,8 @@ from cudnnaudit import InputError
 from cudnnaudit.readers.cudnn_log.skimming import chunks
 from cudnnaudit.readers.prefixes import Prefixes
 from cudnnaudit.readers.tables import TableFinder
-from tests.trace_writer import FALLBACK, PLAIN, TENSOR, check, database, launch, nsys_export, summary, totals
-from tests.writer import DEFAULT, SAMPLES, legacy
+from tests.trace_writer import FALLBACK, PLAIN, TENSOR, database, launch, nsys_export, summary, totals
+from tests.writer import DEFAULT, SAMPLES, check, legacy
 
 TOTALS = {FALLBACK: (2, 3000), PLAIN: (1, 1000)}
 

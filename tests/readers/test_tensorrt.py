@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from tests.trace_writer import check
 from tests.trtexec_writer import (
     FFMA,
     FLOAT,
@@ -19,6 +18,7 @@ from tests.trtexec_writer import (
     timed,
     times,
 )  # fmt: skip
+from tests.writer import check
 
 LAYERS = (conv("a", ms=0.25), conv("b", IMMA, INT8), conv("c", None), other("pool", "CaskPooling", 0.05))
 HASH = 0x9000000000000001

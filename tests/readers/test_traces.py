@@ -5,8 +5,8 @@ import pytest
 
 from cudnnaudit import InputError
 from cudnnaudit.readers import chrome_json, torch_trace
-from tests.trace_writer import EPOCH_NS, PLAIN, RELU, TENSOR, check, forward, launch, operator, totals, trace
-from tests.writer import graph
+from tests.trace_writer import EPOCH_NS, PLAIN, RELU, TENSOR, forward, launch, operator, totals, trace
+from tests.writer import check, graph
 
 EVENTS = [*forward(TENSOR), *launch(RELU, 200, 5), *launch(RELU, 300, 7)]
 WHOLE = trace(EVENTS)

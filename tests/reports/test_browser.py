@@ -7,8 +7,8 @@ import pytest
 
 import cudnnaudit
 from tests import trtexec_writer as trt
-from tests.trace_writer import check, launch, trace
-from tests.writer import SAMPLES, graph, stream
+from tests.trace_writer import launch, trace
+from tests.writer import SAMPLES, check, graph, stream
 
 sync_api = pytest.importorskip("playwright.sync_api")
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)

@@ -8,8 +8,7 @@ from markdown_it import MarkdownIt
 
 import cudnnaudit
 from tests import trtexec_writer as trt
-from tests.trace_writer import check
-from tests.writer import DEFAULT, SAMPLES, graph, legacy, stream, traceback
+from tests.writer import DEFAULT, SAMPLES, check, graph, legacy, stream, traceback
 
 HOSTILE = "=cmd|' /c' <b>[x](http://a.example) ![y](z) `c` **d** _e_ @someone &amp; \x1b[31m\n# f"
 

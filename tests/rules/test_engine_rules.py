@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.trace_writer import check
 from tests.trtexec_writer import (
     FFMA,
     FLOAT,
@@ -20,6 +19,7 @@ from tests.trtexec_writer import (
     timed,
     times,
 )  # fmt: skip
+from tests.writer import check
 
 BULK = conv("bulk", ms=2)
 FALLEN = conv("fallen", FFMA, FLOAT)

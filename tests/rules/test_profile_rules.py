@@ -14,13 +14,12 @@ from tests.trace_writer import (
     TENSOR,
     TO_NHWC,
     backward,
-    check,
     forward,
     launch,
     summary,
     trace,
-)  # fmt: skip
-from tests.writer import DEFAULT, SAMPLES, graph, legacy
+)
+from tests.writer import DEFAULT, SAMPLES, check, graph, legacy
 
 STEM = {"x": (8, 3, 224, 224), "w": (64, 3, 7, 7)}
 OTHER = {"x": (8, 32, 14, 14), "w": (32, 32, 3, 3), "us": 1000}

@@ -13,7 +13,7 @@ from cudnnaudit.model.events import Execution
 from cudnnaudit.model.records import Call, Constant, Damage, Fields
 from cudnnaudit.readers.cudnn_log.events import EventReader
 from cudnnaudit.readers.cudnn_log.scanner import every_record, wanted_records
-from cudnnaudit.readers.limits import LimitError, check_damage
+from cudnnaudit.readers.limits import check_damage, refusing
 from cudnnaudit.readers.source import Source
 
 if TYPE_CHECKING:
@@ -35,10 +35,8 @@ class Log(Sequence[Call]):
         for record in every_record(self.source):
             if isinstance(record, Damage):
                 damage.append(record)
-                try:
+                with refusing(self.source.name):
                     check_damage(len(damage), damage[0].reason)
-                except LimitError as error:
-                    raise InputError(self.source.name, str(error)) from None
             else:
                 lines.append(record.line)
                 yield record

@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator
 
 from stringzilla import count
 
-from cudnnaudit.errors import InputError
 from cudnnaudit.model.records import PROCESS_ID_BITS, Call, Damage
 from cudnnaudit.readers.cudnn_log.calls import build_call
 from cudnnaudit.readers.cudnn_log.framing import Frame, Framer
 from cudnnaudit.readers.cudnn_log.lines import Line
 from cudnnaudit.readers.cudnn_log.repeats import regular_call
 from cudnnaudit.readers.cudnn_log.skimming import WANTED, Piece, Skimmer, chunks
-from cudnnaudit.readers.limits import LimitError
+from cudnnaudit.readers.limits import refusing
 from cudnnaudit.readers.source import Source
 
 _BETWEEN_RECORDS = b"\n\n\n"
@@ -22,25 +21,21 @@ _BETWEEN_RECORDS = b"\n\n\n"
 def every_record(source: Source, skip_to: int = 1) -> Iterator[Call | Damage]:
     """Records above line `skip_to` may be left out or appear damaged."""
     framer, line = Framer(), 1
-    try:
+    with refusing(source.name):
         for chunk in chunks(source.blocks()):
             lines = count(chunk, b"\n")
             if line + lines >= skip_to:
                 yield from _read_all(framer, bytes(chunk), line)
             line += lines
         yield from map(_call, framer.finish())
-    except LimitError as error:
-        raise InputError(source.name, str(error)) from None
     if source.broken:
         yield Damage(line, source.broken)
 
 
 def wanted_records(source: Source) -> Iterator[Call | Damage]:
     skimmer = Skimmer()
-    try:
+    with refusing(source.name):
         yield from Scanner().read(piece for chunk in chunks(source.blocks()) for piece in skimmer.pieces(chunk))
-    except LimitError as error:
-        raise InputError(source.name, str(error)) from None
 
 
 def _read_all(framer: Framer, text: bytes, line: int) -> Iterator[Call | Damage]:

@@ -43,7 +43,6 @@ class TableFinder:
                 ncu.NcuCsv(),
                 delimited.KernelCsv(),
             ]
-        is_taken = False
         for number, raw in enumerate(
             bytes(chunk[start:]).split(b"\n"), line + (count(chunk, b"\n", 0, start) if start else 0)
         ):

@@ -97,4 +97,4 @@ def _latency(samples: list[float]) -> Latency | None:
         return None
     mean = statistics.fmean(samples)
     variation = statistics.fmean((each / mean - 1) ** 2 for each in samples) ** 0.5 if len(samples) > 1 else None
-    return Latency(statistics.median(samples), mean, max(samples), variation, len(samples))
+    return Latency(statistics.median(samples), mean, max(samples), variation)

@@ -22,8 +22,8 @@ def page(audit: Audit) -> Page:
     tone = "yes" if is_told and not audit.unreadable else "unknown"
     shares = ", ".join(f"{verdict} {percent(share)}" for verdict, share in audit.shares.items())
     summary = [
-        text.closing(audit).partition(" `")[0],
-        *([f"Tensor Cores by {_basis(audit)}: {shares}."] * any(audit.shares.values())),
+        text.closing(audit),
+        *([f"Tensor Cores by {text.basis(audit)}: {shares}."] * any(audit.shares.values())),
     ]
     blocks: list[Block] = [
         *_charts(audit),
@@ -64,7 +64,7 @@ def _verdict(audit: Audit) -> str:
             return "The input shows no convolution's cost"
         return "The input shows no convolution" if audit.findings else "There is nothing to audit"
     yes, likely, no, unknown = (shares[each] for each in (Verdict.YES, Verdict.LIKELY, Verdict.NO, Verdict.UNKNOWN))
-    cost = f"of the convolutions' {_basis(audit)}"
+    cost = f"of the convolutions' {text.basis(audit)}"
     if yes:
         known = f"{percent(yes)} {cost} ran on Tensor Cores" + f", and {percent(likely)} likely did" * bool(likely)
     elif likely:
@@ -76,14 +76,10 @@ def _verdict(audit: Audit) -> str:
     return known + f"; for {percent(unknown)} the input cannot tell" * bool(unknown)
 
 
-def _basis(audit: Audit) -> str:
-    return "FLOPs" if audit.basis == "flops" else "GPU time"
-
-
 def _charts(audit: Audit) -> Iterator[Chart]:
     if any(audit.shares.values()):
         yield _split(
-            f"Convolutions, by {_basis(audit)}",
+            f"Convolutions, by {text.basis(audit)}",
             [(share, verdict, f"{verdict}") for verdict, share in audit.shares.items()],
         )
     if audit.gpu_time_us:
@@ -107,7 +103,7 @@ def _charts(audit: Audit) -> Iterator[Chart]:
     ]
     tones = dict.fromkeys(tone for bar in bars for length, tone in bar.segments if length)
     legend = [(tone, "layout conversion" if tone == "layout" else f"Tensor Cores: {tone}") for tone in tones]
-    yield Chart(f"Costliest convolutions, by {_basis(audit)}", bars, legend)
+    yield Chart(f"Costliest convolutions, by {text.basis(audit)}", bars, legend)
 
 
 def _split(title: str, parts: Sequence[tuple[float, str, str]]) -> Chart:
