@@ -70,7 +70,7 @@ def check(
     readings = read_all(paths, given, progress, jobs=jobs, executor=executor)
     run = assemble(readings, given)
     if len(run.unreadable) == len(run.inputs):
-        raise InputError(run.inputs[0].path, run.inputs[0].error or "")
+        run.inputs[0].raise_if_unreadable()
     findings = rules.apply(chosen, run)
     others = tuple(finding for finding in findings if finding.rule != "rank-divergence")
     if len(others) < len(findings) and are_separate_runs(run, readings):

@@ -191,8 +191,8 @@ def _read_log(
         damaged,
         tuple(damage),
         events.warnings,
+        processes=tuple((each, scanner.lanes.get(each, "")) for each in sorted(tally.processes)),
     )
-    summary = replace(summary, processes=tuple((each, scanner.lanes.get(each, "")) for each in sorted(tally.processes)))
     omissions = tuple(_omissions(summary, tally))
     return Reading(summary, operations, tuple(errors), tally.timeline, omissions=omissions), ending[0]
 

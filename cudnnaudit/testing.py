@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from cudnnaudit import api, baseline, rules
-from cudnnaudit.errors import InputError, UsageError
+from cudnnaudit.errors import UsageError
 from cudnnaudit.model.audit import Audit, Finding
 from cudnnaudit.model.names import Severity, Verdict
 from cudnnaudit.model.wording import percent
@@ -40,8 +40,8 @@ def assert_tensor_op_math(
     given: Any = getattr(log_or_report, "report", log_or_report)
     settings = find_settings()
     report = given if isinstance(given, Report) else api.check(given, gpu=gpu or settings.gpu)
-    for source in report.unreadable:
-        raise InputError(source.path, source.error or "")
+    for source in report.inputs:
+        source.raise_if_unreadable()
     if objection := shortfall([report], min_share) + findings_text(report, ignore, settings):
         raise AssertionError(objection.rstrip())
     return report

@@ -13,7 +13,7 @@ from cudnnaudit.compare.diff import compare
 from cudnnaudit.compare.results import Diff, Scaling
 from cudnnaudit.compare.scaling import series
 from cudnnaudit.compare.subject import Subject
-from cudnnaudit.errors import InputError, UsageError
+from cudnnaudit.errors import UsageError
 from cudnnaudit.evidence.run import assemble
 from cudnnaudit.model.audit import Reading
 from cudnnaudit.readers.source import Location, Progress
@@ -70,8 +70,8 @@ def _subject(
     paths = list(inputs) if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
     given = api.resolve_gpu(gpu)
     readings = read_all(paths, given, progress, every_operator=True)
-    for source in (each.input for each in readings if each.input.error):
-        raise InputError(source.path, source.error or "")
+    for reading in readings:
+        reading.input.raise_if_unreadable()
     if any(profile.launches for each in readings for profile in each.profiles):
         readings = list(map(_without_summary, readings))
     name = os.fspath(paths[0]) if isinstance(paths[0], (str, os.PathLike)) else readings[0].input.path

@@ -37,11 +37,12 @@ class Steps(NamedTuple):
 def find_steps(pairs: Sequence[Pair], given: Sequence[int | None], marked: Sequence[int]) -> Steps:
     """What was given outranks the calls. The program's marks do too, unless nearly all calls speak against them."""
     sides = [[item for pair in pairs if (item := pair[side]) and item.calls] for side in (0, 1)]
-    whole, begun = (
-        _reconciled(pairs, sides, [given[s] or marked[s] or guess(sides[s]) for s in (0, 1)], given, marked)
-        for guess in (_whole_steps, _begun_steps)
-    )
-    return begun if whole.is_guess and not begun.is_guess else whole
+
+    def by(guess: Callable[[Sequence[Item]], int]) -> Steps:
+        return _reconciled(pairs, sides, [given[s] or marked[s] or guess(sides[s]) for s in (0, 1)], given, marked)
+
+    whole = by(_whole_steps)
+    return begun if whole.is_guess and not (begun := by(_begun_steps)).is_guess else whole
 
 
 def _reconciled(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from cudnnaudit.errors import InputError
 from cudnnaudit.model.events import Failure, PlannedProblem
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.names import Evidence, Kind, Purpose, Role, Severity, Verdict
@@ -45,6 +46,10 @@ class Input:
     """Each one's id, with the prefix of its lines or `[rankN]` where there is one."""
     error: str | None = None
     """Why it cannot be read."""
+
+    def raise_if_unreadable(self) -> None:
+        if self.error:
+            raise InputError(self.path, self.error)
 
 
 @dataclass(frozen=True, slots=True)

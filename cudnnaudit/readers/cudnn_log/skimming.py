@@ -87,10 +87,10 @@ class Skimmer:
 
     def _follow_lanes(self, text: bytes) -> None:
         """While a process that shares the stream is in mid-record, equal counts of headers and ends prove nothing."""
-        if not (self._open_lanes or lane_of(text[text.rfind(b"\n", 0, -1) + 1 :][:200].decode("utf-8", "replace"))):
+        if not (self._open_lanes or _lane(text[text.rfind(b"\n", 0, -1) + 1 :][:200])):
             return
         for prefix, is_end in _BOUNDARY.findall(text):
-            lane = lane_of(prefix.decode("utf-8", "replace"))
+            lane = _lane(prefix)
             self._open_lanes.discard(lane) if is_end else self._open_lanes.add(lane)
 
 
@@ -115,6 +115,10 @@ def chunks(blocks: Iterable[bytes]) -> Iterator[Chunk]:
         rest = block[cut:]
     if rest:
         yield rest
+
+
+def _lane(prefix: bytes) -> str:
+    return lane_of(prefix.decode("utf-8", "replace"))
 
 
 def _may_hold_remnants(chunk: Chunk) -> bool:
@@ -147,7 +151,7 @@ def _is_one_record(chunk: Chunk, start: int, end: int) -> bool:
     if count(chunk, _HEADER_END, start, end) != 1 or find(chunk, _RECORD_END, last, end) < 0:
         return False
     first, final = (bytes(chunk[at : at + 200]).partition(b"! ")[0] for at in (start, last))
-    return len(first) < 2 or lane_of(first.decode("utf-8", "replace")) == lane_of(final.decode("utf-8", "replace"))
+    return len(first) < 2 or _lane(first) == _lane(final)
 
 
 def _record(line: int, text: bytes) -> Piece:
@@ -156,7 +160,7 @@ def _record(line: int, text: bytes) -> Piece:
         text = text.replace(b"\r\n", b"\n")[:-1]
     width = text.find(b"I! CuDNN", 0, 200)
     if width > 0:
-        lane, lines = lane_of(text[:width].decode("utf-8", "replace")), [each[width:] for each in text.split(b"\n")]
+        lane, lines = _lane(text[:width]), [each[width:] for each in text.split(b"\n")]
         bare = b"\n".join(lines)
         if bare.count(b"\ni! ") == len(lines) - 1 and (not lane or text.count(lane.encode()) == len(lines)):
             return Piece(line, bare, True, lane) if b"\x1b" not in text else Piece(line, text)
