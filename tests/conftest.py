@@ -5,6 +5,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from cudnnaudit.cli import main
+from tests.live import fakes
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -40,3 +41,9 @@ def saved(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def worker(monkeypatch):
+    monkeypatch.setattr(*fakes.WORKER)
+    monkeypatch.setenv("CUDNN_LOGDEST_DBG", "mine.log")

@@ -10,12 +10,6 @@ def cudnn(monkeypatch):
 
 
 @pytest.fixture
-def worker(monkeypatch):
-    monkeypatch.setattr("cudnnaudit.live.child.WORKER", "from tests.live.fakes import serve; serve()")
-    monkeypatch.setenv("CUDNN_LOGDEST_DBG", "mine.log")
-
-
-@pytest.fixture
 def no_gpu():
     if pytest.importorskip("torch").cuda.is_available():
         pytest.skip("needs a machine without a GPU")

@@ -12,6 +12,8 @@ from cudnnaudit.model.reproduction import Machine, Measurement, Timing
 from tests import writer
 
 CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+WORKER = ("cudnnaudit.live.child.WORKER", "from tests.live.fakes import serve; serve()")
+"""What to patch, and with what, so that `reproduce` starts the worker below."""
 CRASHES, HANGS, TOO_LARGE, TUNING_CRASHES, HEALED = range(12, 17)
 """Batch sizes that make the worker misbehave, and one that runs on Tensor Cores whatever the log said."""
 

@@ -1,0 +1,84 @@
+"""A program written against a release keeps working: all that `tests/stored/surface-*.json` lists is still there."""
+
+import json
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import cudnnaudit
+from cudnnaudit.cli.console import Exit
+from cudnnaudit.rules import RULES
+from tests.released import surface
+
+STORED = Path(__file__).parent.parent / "stored"
+
+
+@pytest.fixture(scope="module", params=sorted(STORED.glob("surface-*.json")), ids=lambda path: path.stem)
+def released(request):
+    return json.loads(request.param.read_text("utf-8"))
+
+
+@pytest.fixture(scope="module")
+def results():
+    return surface.results()
+
+
+def assert_takes_every_call(function, released):
+    """The released parameters keep their place, kind and default, and new ones are optional."""
+    today = surface.parameters(function)
+    positional = [each for each in released if each[1] != "KEYWORD_ONLY"]
+    assert today[: len(positional)] == positional
+    assert [each for each in released if each not in today] == []
+    assert [each for each in today if each not in released and each[2] == "required"] == []
+
+
+def test_public_names_keep_their_import_paths(released):
+    assert set(released["all"]) <= set(cudnnaudit.__all__)
+    for name, module in released["homes"].items():
+        assert getattr(import_module(module), name) is surface.functions()[name]
+
+
+def test_functions_keep_their_signatures(released):
+    for name, parameters in released["signatures"].items():
+        assert_takes_every_call(surface.functions()[name], parameters)
+
+
+def test_results_keep_their_attributes_and_methods(released, results):
+    for path, members in released["attributes"].items():
+        root, *steps = path.split()
+        values = [each for each in reduce(surface.follow, steps, results[root]) if surface.is_ours(each)]
+        assert values, path
+        for value in values:
+            assert (path, set(members) - set(dir(value))) == (path, set())
+        for name, parameters in members.items():
+            if parameters is not None:
+                assert_takes_every_call(getattr(values[0], name), parameters)
+
+
+def test_json_keeps_its_keys(released, results):
+    for name, keys in released["json"].items():
+        assert set(keys) - surface.json_keys([each.to_dict() for each in results[name]]) == set()
+
+
+def test_commands_keep_their_flags_and_choices(released):
+    today = surface.flags()
+    for command, flags in released["flags"].items():
+        for flag, choices in flags.items():
+            assert set(choices) <= set(today[command][flag])
+
+
+def test_exit_codes_and_rules_keep_their_meaning(released):
+    assert released["exit codes"].items() <= {code.name: code.value for code in Exit}.items()
+    assert released["rules"].items() <= {name: str(rule.severity) for name, rule in RULES.items()}.items()
+
+
+@pytest.mark.parametrize("name", ["pyproject.toml", "setup.cfg"])
+def test_stored_settings_open(name, cli, saved, monkeypatch, tmp_path):
+    saved((STORED / f"settings-v1-{name}").read_bytes(), name)
+    saved((STORED / "baseline-v1.json").read_bytes(), "accepted.json")
+    monkeypatch.chdir(tmp_path)
+    result = cli("check", surface.SAMPLES / "legacy-fp16.log", "--format", "json")
+    findings = json.loads(result.stdout)["findings"]
+    assert (result.exit_code, [(each["rule"], each["known"]) for each in findings]) == (0, [("default-math", True)])
