@@ -11,11 +11,11 @@ from cudnnaudit.errors import InputError
 from cudnnaudit.evidence.gpus import parse_gpu
 from cudnnaudit.evidence.ranks import are_separate_runs
 from cudnnaudit.evidence.run import assemble
+from cudnnaudit.inputs.scheduling import read_all
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.readers import detect
 from cudnnaudit.readers.source import Location, Progress, Source
 from cudnnaudit.report import Report
-from cudnnaudit.scheduling import read_all
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from cudnnaudit.model.audit import Audit
-from cudnnaudit.reports import json, text
-from cudnnaudit.reports.terminal import PLAIN, Terminal
+from cudnnaudit.render import json, text
+from cudnnaudit.render.terminal import PLAIN, Terminal
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from cudnnaudit.reports.pages.blocks import Page
+    from cudnnaudit.render.pages.blocks import Page
 
 
 class Result:
@@ -31,17 +31,17 @@ class Result:
         raise NotImplementedError
 
     def to_html(self) -> str:
-        from cudnnaudit.reports import html
+        from cudnnaudit.render import html
 
         return html.render(self._page())
 
     def to_markdown(self, *, folded: bool = True) -> str:
-        from cudnnaudit.reports import markdown
+        from cudnnaudit.render import markdown
 
         return markdown.render(self._page(), folded=folded)
 
     def _repr_html_(self) -> str:
-        from cudnnaudit.reports import html
+        from cudnnaudit.render import html
 
         return html.render_frame(self._page())
 
@@ -62,7 +62,7 @@ class Report(Result, Audit):
         return json.document(self)
 
     def to_csv(self) -> str:
-        from cudnnaudit.reports import csv
+        from cudnnaudit.render import csv
 
         return csv.render_audit(self)
 
@@ -73,7 +73,7 @@ class Report(Result, Audit):
         return pd.DataFrame([json.operation(op) for op in self.operations], columns=list(json.OPERATION_KEYS))
 
     def _page(self) -> Page:
-        from cudnnaudit.reports.pages import audit
+        from cudnnaudit.render.pages import audit
 
         return audit.page(self)
 

@@ -11,8 +11,8 @@ from cudnnaudit.errors import UsageError
 from cudnnaudit.model.audit import Audit, Finding
 from cudnnaudit.model.names import Severity, Verdict
 from cudnnaudit.model.wording import percent
+from cudnnaudit.render import text
 from cudnnaudit.report import Report
-from cudnnaudit.reports import text
 from cudnnaudit.settings import Settings, find_settings
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Any, TextIO
 
 from cudnnaudit.errors import UsageError, cause_of
-from cudnnaudit.reports.terminal import Terminal, printable
+from cudnnaudit.render.terminal import Terminal, printable
 
 if TYPE_CHECKING:
     from cudnnaudit.readers.source import Progress

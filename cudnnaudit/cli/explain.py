@@ -4,7 +4,7 @@ import click
 
 from cudnnaudit import rules
 from cudnnaudit.cli import console
-from cudnnaudit.reports import rules_page
+from cudnnaudit.render import rules_page
 
 
 @click.command("explain")

@@ -6,7 +6,7 @@ import click
 
 from cudnnaudit.cli import console
 from cudnnaudit.evidence.classifier import classify_kernel
-from cudnnaudit.reports import kernels
+from cudnnaudit.render import kernels
 
 
 @click.command("kernel")

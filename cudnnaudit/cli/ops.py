@@ -6,7 +6,7 @@ import click
 
 from cudnnaudit.cli import console, options
 from cudnnaudit.cli.output import format_of, path_option
-from cudnnaudit.reports import csv, operations
+from cudnnaudit.render import csv, operations
 from cudnnaudit.settings import Settings, find_settings
 
 

@@ -12,6 +12,7 @@ import click
 from cudnnaudit import api, rules
 from cudnnaudit.cli import console
 from cudnnaudit.cli.console import Exit, complain
+from cudnnaudit.inputs.scheduling import cluster
 from cudnnaudit.model.audit import Audit
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.names import Severity
@@ -19,7 +20,6 @@ from cudnnaudit.model.wording import listed
 from cudnnaudit.readers.detect import HOW_TO_LOG
 from cudnnaudit.readers.source import Location
 from cudnnaudit.report import Report
-from cudnnaudit.scheduling import cluster
 from cudnnaudit.settings import FAIL_ON, Settings, find_settings
 
 inputs = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from cudnnaudit.cli import console
-from cudnnaudit.reports import json
+from cudnnaudit.render import json
 
 if TYPE_CHECKING:
     from cudnnaudit.model.audit import Input

@@ -9,11 +9,11 @@ from cudnnaudit.cli import console, options
 from cudnnaudit.cli.output import Output
 from cudnnaudit.cli.output import options as output_options
 from cudnnaudit.errors import UsageError, cause_of
-from cudnnaudit.live.cases import NotReplayableError
+from cudnnaudit.live.replay.cases import NotReplayableError
+from cudnnaudit.live.replay.scripts import script
 from cudnnaudit.live.replaying import TIMEOUT_SECONDS, reproduce
-from cudnnaudit.live.scripts import script
+from cudnnaudit.render.terminal import printable
 from cudnnaudit.report import Report
-from cudnnaudit.reports.terminal import printable
 from cudnnaudit.settings import Settings
 
 

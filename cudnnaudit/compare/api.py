@@ -15,9 +15,9 @@ from cudnnaudit.compare.scaling import series
 from cudnnaudit.compare.subject import Subject
 from cudnnaudit.errors import UsageError
 from cudnnaudit.evidence.run import assemble
+from cudnnaudit.inputs.scheduling import read_all
 from cudnnaudit.model.audit import Reading
 from cudnnaudit.readers.source import Location, Progress
-from cudnnaudit.scheduling import read_all
 
 Inputs: TypeAlias = Location | Sequence[Location]
 

@@ -25,7 +25,7 @@ _FEW = 5
 _SETTINGS = ("precision", "layout", "library", "math type")
 
 
-class Row(NamedTuple):
+class Match(NamedTuple):
     old: Item | None
     new: Item | None
     before: Estimate
@@ -38,9 +38,9 @@ class Row(NamedTuple):
         return item
 
 
-def find_changes(rows: Sequence[Row]) -> tuple[Change, ...]:
+def find_changes(rows: Sequence[Match]) -> tuple[Change, ...]:
     floor = _LEAST_SHARE * max(sum(row.before.mean for row in rows), sum(row.after.mean for row in rows))
-    groups: dict[object, list[Row]] = defaultdict(list)
+    groups: dict[object, list[Match]] = defaultdict(list)
     for row in rows:
         groups[row.item.group or id(row)].append(row)
     return _ranked([change for group in groups.values() if (change := _of_group(group, floor))])
@@ -50,7 +50,7 @@ def _ranked(changes: list[Change]) -> tuple[Change, ...]:
     return tuple(sorted(changes, key=lambda change: (-abs(change.delta_us), not change.lost_tensor_cores)))
 
 
-def _of_group(rows: Sequence[Row], floor: float) -> Change | None:
+def _of_group(rows: Sequence[Match], floor: float) -> Change | None:
     parts = _ranked([change for row in rows if (change := _of_row(row, floor))])
     name = rows[0].item.group
     if name is None or (len(rows) == 1 and name != LAYOUT_KERNELS and rows[0].item.name.startswith(name)):
@@ -73,7 +73,7 @@ def _of_group(rows: Sequence[Row], floor: float) -> Change | None:
     return replace(whole, differences=counts, lost_tensor_cores=lost, parts=parts)
 
 
-def _of_row(row: Row, floor: float) -> Change | None:
+def _of_row(row: Match, floor: float) -> Change | None:
     old, new, before, after = row
     is_timed, status = row.item.total_us is not None, _status(before, after, floor)
     if old and new:
@@ -88,7 +88,7 @@ def _of_row(row: Row, floor: float) -> Change | None:
     return replace(_change(name, status, row), differences=differences, lost_tensor_cores=lost) if status else None
 
 
-def _change(name: str, status: str, row: Row) -> Change:
+def _change(name: str, status: str, row: Match) -> Change:
     if row.item.total_us is None:
         return Change(name, None, None, status)
     is_certain = noise.margin(row.before, row.after) is not None or status in ("appeared", "vanished", "changed")
@@ -117,7 +117,7 @@ def _status(before: Estimate, after: Estimate, floor: float = 0) -> str | None:
     return "unstable" if is_disturbed and abs(after.mean - before.mean) > max(2 * least, 3 * floor) else None
 
 
-def name_pattern(rows: Sequence[Row], changes: Sequence[Change]) -> tuple[Pattern, str]:
+def name_pattern(rows: Sequence[Match], changes: Sequence[Change]) -> tuple[Pattern, str]:
     before, after = noise.total(row.before for row in rows), noise.total(row.after for row in rows)
     delta = after.mean - before.mean
     timed = [change for change in changes if change.status != "changed" and change.before_us is not None]
@@ -164,7 +164,7 @@ def _outliers(excess: float, where: str = "") -> tuple[Pattern, str]:
     return Pattern.OUTLIERS, f"rare slow calls make {duration(abs(excess))} of the change{where}; suspect {cause}"
 
 
-def _is_uniform(rows: Sequence[Row], ratio: float) -> bool:
+def _is_uniform(rows: Sequence[Match], ratio: float) -> bool:
     """Most of what both runs did, by count and by time, moved by a good part of what the total did."""
     common = [row for row in rows if row.before.steady and row.after.steady]
     moved = [row for row in common if log(row.after.steady / row.before.steady) / log(ratio) > 0.4]

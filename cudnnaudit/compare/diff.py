@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from cudnnaudit.compare import alignment, environment, noise
 from cudnnaudit.compare.alignment import Pair
-from cudnnaudit.compare.changes import Row, find_changes, name_latency_pattern, name_pattern
+from cudnnaudit.compare.changes import Match, find_changes, name_latency_pattern, name_pattern
 from cudnnaudit.compare.items import items
 from cudnnaudit.compare.steps import Steps, find_steps
-from cudnnaudit.compare.subject import KERNELS, LATENCY, LAYERS, Level, Subject
+from cudnnaudit.compare.subject import KERNELS, LATENCY, LAYERS, Granularity, Subject
 from cudnnaudit.model.comparison import Change, Comparison, Pattern, Side
 from cudnnaudit.model.names import Purpose
 from cudnnaudit.model.wording import counted, listed
@@ -19,13 +19,13 @@ _FEW_STEPS = 3
 _DISAGREEMENT = 0.1
 
 
-def compare(before: Subject, after: Subject, level: Level | None = None, *, per_item: bool = False) -> Comparison:
+def compare(before: Subject, after: Subject, level: Granularity | None = None, *, per_item: bool = False) -> Comparison:
     """With `per_item`, the changes' times are for one item of the batch."""
-    level = level or Level.of([before, after])
+    level = level or Granularity.of([before, after])
     pairs = alignment.pair(items(before, level), items(after, level))
     steps = _steps(before, after, pairs, level)
     sizes = [(subject.batch or 1) if per_item else 1 for subject in (before, after)]
-    rows = [Row(*pair, *map(noise.estimate, pair, steps.of(pair), sizes)) for pair in pairs]
+    rows = [Match(*pair, *map(noise.estimate, pair, steps.of(pair), sizes)) for pair in pairs]
     times = [sum(row.before.mean for row in rows), sum(row.after.mean for row in rows)]
     changes, around = find_changes(rows), environment.differences(before, after)
     if level.basis == LATENCY and before.latency and after.latency:
@@ -49,7 +49,7 @@ def compare(before: Subject, after: Subject, level: Level | None = None, *, per_
     return Comparison(old, new, level.basis, *pattern, around.ranked, changes, _purposes(rows), notes, compared)
 
 
-def _steps(before: Subject, after: Subject, pairs: Sequence[Pair], level: Level) -> Steps:
+def _steps(before: Subject, after: Subject, pairs: Sequence[Pair], level: Granularity) -> Steps:
     """A log covers more steps than its trace, so only what is timed counts, where anything is."""
     if level.layers and level.basis != KERNELS:
         return Steps()
@@ -58,7 +58,7 @@ def _steps(before: Subject, after: Subject, pairs: Sequence[Pair], level: Level)
     return find_steps(pairs, (before.given_steps, after.given_steps), marked)
 
 
-def _purposes(rows: Sequence[Row]) -> tuple[Change, ...]:
+def _purposes(rows: Sequence[Match]) -> tuple[Change, ...]:
     times: dict[Purpose, list[float]] = defaultdict(lambda: [0.0, 0.0])
     for row in rows:
         purpose = row.item.purpose if row.item.purpose is not Purpose.CONVERSION else Purpose.TRANSPOSE
@@ -76,7 +76,7 @@ def _environment_notes(around: environment.Differences) -> Iterator[str]:
         yield f"The runs themselves agree in {listed(each.key for each in told)}; only the texts beside them differ."
 
 
-def _notes(before: Subject, after: Subject, level: Level, rows: Sequence[Row], steps: Steps) -> Iterator[str]:
+def _notes(before: Subject, after: Subject, level: Granularity, rows: Sequence[Match], steps: Steps) -> Iterator[str]:
     if level.basis is None and (before.bases or after.bases):
         kinds = (next(iter(subject.bases), "no times") for subject in (before, after))
         yield "The times cannot be compared: before has {}, and after has {}.".format(*kinds)
@@ -101,7 +101,7 @@ def _notes(before: Subject, after: Subject, level: Level, rows: Sequence[Row], s
         yield from (*subject.run.refusals, *subject.run.omissions)
 
 
-def _layer_notes(before: Subject, after: Subject, level: Level, rows: Sequence[Row]) -> Iterator[str]:
+def _layer_notes(before: Subject, after: Subject, level: Granularity, rows: Sequence[Match]) -> Iterator[str]:
     if not level.layer_types and 2 * sum(bool(row.old and row.new) for row in rows) < len(rows):
         yield "Few layer names agree; with --exportLayerInfo for both runs, layers are paired by their geometry."
     if before.latency and after.latency and before.engine and after.engine:

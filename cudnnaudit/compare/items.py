@@ -7,14 +7,14 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from cudnnaudit.compare.subject import KERNELS, LAYERS, OPERATORS, Level, Subject
+from cudnnaudit.compare.subject import KERNELS, LAYERS, OPERATORS, Granularity, Subject
 from cudnnaudit.evidence.classifier import classify_kernel
 from cudnnaudit.evidence.engines import classify_layer
 from cudnnaudit.evidence.kernel_names import split_name
 from cudnnaudit.evidence.threads import by_thread
 from cudnnaudit.model.audit import Operation
-from cudnnaudit.model.engines import Engine, Layer
-from cudnnaudit.model.names import Api, Purpose, Role, Verdict
+from cudnnaudit.model.engines import Layer, TensorRTEngine
+from cudnnaudit.model.names import Api, KernelRole, Purpose, Verdict
 from cudnnaudit.model.problems import Dims
 from cudnnaudit.model.profiles import Launch, Operator
 from cudnnaudit.model.wording import algo_name, dims, kind_name, shapes, type_name
@@ -45,7 +45,7 @@ class Item:
     """Weaker keys, for a layer whose name has changed."""
 
 
-def items(subject: Subject, level: Level) -> list[Item]:
+def items(subject: Subject, level: Granularity) -> list[Item]:
     if level.layers and subject.engine and level.basis != KERNELS:
         return list(_layers(subject, subject.engine, level)) if level.basis == LAYERS or level.layer_types else []
     found = list(_operations(subject, level)) if level.operations else []
@@ -59,7 +59,7 @@ def items(subject: Subject, level: Level) -> list[Item]:
     return found
 
 
-def _operations(subject: Subject, level: Level) -> Iterator[Item]:
+def _operations(subject: Subject, level: Granularity) -> Iterator[Item]:
     """By problem, apart from its type and layout."""
     groups: dict[Hashable, list[Operation]] = defaultdict(list)
     for op in subject.operations:
@@ -86,7 +86,7 @@ def _operations(subject: Subject, level: Level) -> Iterator[Item]:
         yield item
 
 
-def _geometry(op: Operation, level: Level) -> Hashable:
+def _geometry(op: Operation, level: Granularity) -> Hashable:
     problem = op.problem
     if not level.operation_shapes:
         return op.kind
@@ -128,7 +128,7 @@ def _precision(op: Operation) -> str:
     )
 
 
-def _kernel_work(subject: Subject, level: Level) -> Iterator[Item]:
+def _kernel_work(subject: Subject, level: Granularity) -> Iterator[Item]:
     """All kernel time that `_operations` leaves: under its operator where that is known, and else by name."""
     timed = [op for op in subject.run.operations if level.timed_operations]
     owners = {launch: op for op in timed for call in op.launches for launch in call}
@@ -158,13 +158,13 @@ def _kernel_work(subject: Subject, level: Level) -> Iterator[Item]:
             item = _timed(
                 Item(name, _short(name), _short(name), named.purpose, verdict=named.tensor_cores), by_name[name]
             )
-            item.group = LAYOUT_KERNELS if named.role is Role.LAYOUT else item.group
+            item.group = LAYOUT_KERNELS if named.role is KernelRole.LAYOUT else item.group
             if calls > 0:  # A table's total, or launches that a CUDA graph replayed.
                 item.calls, item.total_us, item.samples = item.calls + int(calls), (item.total_us or 0) + time, []
             yield item
 
 
-def _operators(calls: dict[Operator, list[Launch]], subject: Subject, level: Level) -> Iterator[Item]:
+def _operators(calls: dict[Operator, list[Launch]], subject: Subject, level: Granularity) -> Iterator[Item]:
     groups: dict[tuple[str, str], list[list[Launch]]] = defaultdict(list)
     for operator, launches in calls.items():
         groups[_operator_key(operator, subject, level)].append(launches)
@@ -176,11 +176,11 @@ def _operators(calls: dict[Operator, list[Launch]], subject: Subject, level: Lev
         costliest = classify_kernel(times.most_common(1)[0][0])
         item = Item(key, f"{name} {key[1]}".strip(), name, costliest.purpose)
         item.facts = {"kernel": _joined(map(_short, times))}
-        item.verdict = costliest.tensor_cores if costliest.role is Role.MATH else Verdict.UNKNOWN
+        item.verdict = costliest.tensor_cores if costliest.role is KernelRole.MATH else Verdict.UNKNOWN
         yield _timed(item, [sum(launch.duration_us for launch in call) for call in group])
 
 
-def _operator_key(operator: Operator, subject: Subject, level: Level) -> tuple[str, str]:
+def _operator_key(operator: Operator, subject: Subject, level: Granularity) -> tuple[str, str]:
     """Its name without the word for who implements it, and the dims that set its cost."""
     name = _IMPLEMENTATION.sub("", operator.name)
     sizes = [each.dims for each in operator.arguments if each.dims and level.operator_shapes]
@@ -192,7 +192,7 @@ def _without_batch(sizes: Dims, batch: int | None) -> str:
     return f"N×{dims(sizes[1:])}".rstrip("×") if sizes[0] == batch else dims(sizes)
 
 
-def _layers(subject: Subject, engine: Engine, level: Level) -> Iterator[Item]:
+def _layers(subject: Subject, engine: TensorRTEngine, level: Granularity) -> Iterator[Item]:
     operations = {op.name: op for op in subject.operations}
     for layer in {layer.name: layer for layer in engine.layers}.values():
         op, time = operations.get(layer.name), engine.times.get(layer.name) if level.basis == LAYERS else None
@@ -239,8 +239,8 @@ def _short(kernel: str) -> str:
 
 
 def _is_layout(kernel: str) -> bool:
-    return classify_kernel(kernel).role is Role.LAYOUT
+    return classify_kernel(kernel).role is KernelRole.LAYOUT
 
 
 def _is_math(kernel: str) -> bool:
-    return classify_kernel(kernel).role is Role.MATH
+    return classify_kernel(kernel).role is KernelRole.MATH

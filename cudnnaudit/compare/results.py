@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from cudnnaudit.model.comparison import Comparison, Series
+from cudnnaudit.render import comparison, csv
+from cudnnaudit.render.pages import comparison as pages
+from cudnnaudit.render.pages.blocks import Page
+from cudnnaudit.render.terminal import PLAIN, Terminal
 from cudnnaudit.report import Result
-from cudnnaudit.reports import comparison, csv
-from cudnnaudit.reports.pages import comparison as pages
-from cudnnaudit.reports.pages.blocks import Page
-from cudnnaudit.reports.terminal import PLAIN, Terminal
 
 
 class Diff(Result, Comparison):

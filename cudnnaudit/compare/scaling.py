@@ -8,7 +8,7 @@ from dataclasses import replace
 from cudnnaudit.compare import environment
 from cudnnaudit.compare.changes import LEAST_CHANGE
 from cudnnaudit.compare.diff import compare
-from cudnnaudit.compare.subject import KERNELS, Level, Subject
+from cudnnaudit.compare.subject import KERNELS, Granularity, Subject
 from cudnnaudit.errors import UsageError
 from cudnnaudit.model.comparison import Pattern, Regression, Series
 from cudnnaudit.model.wording import listed
@@ -21,7 +21,7 @@ def series(subjects: Sequence[Subject]) -> Series:
         if subject.batch is None:
             raise UsageError(f"{subject.name}: it does not show its batch size; give it as SIZE={subject.name}")
     subjects = sorted(subjects, key=lambda subject: subject.batch or 0)
-    level = Level.of(subjects)
+    level = Granularity.of(subjects)
     if len({subject.batch for subject in subjects}) < max(len(subjects), 2):
         sizes = ", ".join(f"{subject.name} has {subject.batch}" for subject in subjects)
         raise UsageError(f"give one run for each of two or more batch sizes ({sizes}); SIZE=PATH sets a size")

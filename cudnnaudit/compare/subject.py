@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cudnnaudit.errors import UsageError
 from cudnnaudit.model.audit import Operation, Run
-from cudnnaudit.model.engines import Engine, Latency
+from cudnnaudit.model.engines import Latency, TensorRTEngine
 from cudnnaudit.model.profiles import Operator, Profile
 
 KERNELS, LAYERS, OPERATORS, LATENCY = "kernel time", "layer time", "operator time", "GPU compute time"
@@ -25,7 +25,7 @@ class Subject:
     given_batch: int | None = None
 
     @property
-    def engine(self) -> Engine | None:
+    def engine(self) -> TensorRTEngine | None:
         if len(self.run.engines) > 1:
             raise UsageError(f"{self.name}: it holds {len(self.run.engines)} TensorRT engines; give the files of one")
         return next(iter(self.run.engines), None)
@@ -74,7 +74,7 @@ class Subject:
         return sizes.most_common(1)[0][0] if sizes else None
 
 
-class Level(NamedTuple):
+class Granularity(NamedTuple):
     """What all the runs of a comparison can tell."""
 
     basis: str | None
@@ -91,7 +91,7 @@ class Level(NamedTuple):
     across_batches: bool
 
     @classmethod
-    def of(cls, subjects: Sequence[Subject]) -> Level:
+    def of(cls, subjects: Sequence[Subject]) -> Granularity:
         basis = next((basis for basis in subjects[0].bases if all(basis in each.bases for each in subjects)), None)
         return cls(
             basis,

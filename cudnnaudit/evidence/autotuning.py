@@ -49,20 +49,20 @@ class History:
             self.overflow.add(plan)
 
 
-class Outcome(NamedTuple):
+class TuningOutcome(NamedTuple):
     trials: frozenset[Plan]
     tuned: frozenset[Plan]
     """The winners; or every candidate, where the log ends before one wins."""
 
 
-def outcome(whole: History, by_thread: Iterable[History]) -> Outcome:
+def outcome(whole: History, by_thread: Iterable[History]) -> TuningOutcome:
     """Reads one process's history of a problem both ways.
 
     Taken whole it shows a tuner whose threads share the work; thread by thread, threads that each tune at once.
     """
     plans = {stretch.plan for stretch in whole.stretches}
     if len(plans) == 1:
-        return Outcome(frozenset(), frozenset())
+        return TuningOutcome(frozenset(), frozenset())
     candidates, settled = _split(whole.stretches)
     views = [_split(history.stretches) for history in by_thread]
     thread_candidates = set().union(*(view[0] for view in views))
@@ -72,9 +72,9 @@ def outcome(whole: History, by_thread: Iterable[History]) -> Outcome:
         if tried & kept:
             trials |= tried - kept - whole.overflow
     if trials:
-        return Outcome(frozenset(trials), frozenset((candidates | thread_candidates) - trials))
+        return TuningOutcome(frozenset(trials), frozenset((candidates | thread_candidates) - trials))
     unfinished = not settled and all(s.calls > 1 and s.plan.api is Api.GRAPH for s in whole.stretches[:-1])
-    return Outcome(frozenset(), frozenset(candidates if unfinished else ()))
+    return TuningOutcome(frozenset(), frozenset(candidates if unfinished else ()))
 
 
 def _split(stretches: Sequence[Stretch]) -> tuple[set[Plan], set[Plan]]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from cudnnaudit.evidence.classifier import classify_kernel
 from cudnnaudit.model.kernels import Classification, Kernel
-from cudnnaudit.model.names import Evidence, Purpose, Role, Verdict
+from cudnnaudit.model.names import Evidence, KernelRole, Purpose, Verdict
 from cudnnaudit.model.profiles import KernelTotal, Launch, Profile
 
 # The input types that each generation's Tensor Cores take, from the newest down.
@@ -39,7 +39,7 @@ class Catalog:
     def classification(self, name: str) -> Classification:
         """Whatever its name suggests, a kernel that was seen on Tensor Cores does math."""
         named = classify_kernel(name)
-        if self._counted.get(name) is Verdict.YES and named.role is not Role.MATH:
+        if self._counted.get(name) is Verdict.YES and named.role is not KernelRole.MATH:
             return replace(named, purpose=Purpose.GEMM)
         return named
 

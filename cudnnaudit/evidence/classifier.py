@@ -8,10 +8,10 @@ from functools import lru_cache
 from typing import TypeVar
 
 from cudnnaudit.evidence import kernel_families as tables
-from cudnnaudit.evidence.kernel_families import Family
+from cudnnaudit.evidence.kernel_families import KernelFamily
 from cudnnaudit.evidence.kernel_names import KernelName, split_name
 from cudnnaudit.model.kernels import Classification
-from cudnnaudit.model.names import Purpose, Role, Verdict
+from cudnnaudit.model.names import KernelRole, Purpose, Verdict
 
 T = TypeVar("T")
 
@@ -26,18 +26,18 @@ def classify_kernel(name: str) -> Classification:
     parts = split_name(name)
     is_wrapper = re.search(tables.WRAPPER, parts.function) is not None
     subject = f"{parts.function} {parts.arguments}" if is_wrapper else parts.function
-    family = next((family for family in tables.FAMILIES if re.search(family.pattern, subject)), None)
+    family = next((family for family in tables.KERNEL_FAMILIES if re.search(family.pattern, subject)), None)
     verdict, reason = _verdict(family, parts)
     in_framework = re.search(tables.FRAMEWORK, parts.function) is not None
     purpose = (family and family.purpose) or _purpose(family, subject, parts, in_framework)
-    if in_framework and purpose.role is Role.LAYOUT:
+    if in_framework and purpose.role is KernelRole.LAYOUT:
         purpose = Purpose.COPY
     return Classification(
         verdict,
         purpose,
         reason,
         instruction=_first(tables.INSTRUCTIONS, subject) if verdict is Verdict.YES else None,
-        input_type=_input_type(subject, parts) if purpose.role is not Role.OTHER else None,
+        input_type=_input_type(subject, parts) if purpose.role is not KernelRole.OTHER else None,
         family=family.name if family else None,
         source=family.source if family else None,
         is_fallback=bool(family and family.is_fallback),
@@ -45,7 +45,7 @@ def classify_kernel(name: str) -> Classification:
     )
 
 
-def _verdict(family: Family | None, parts: KernelName) -> tuple[Verdict, str]:
+def _verdict(family: KernelFamily | None, parts: KernelName) -> tuple[Verdict, str]:
     if family is None:
         cause = "is cut before anything that would tell" if parts.is_cut else "is of no family that we know"
         return Verdict.UNKNOWN, f"the name {cause}"
@@ -55,7 +55,7 @@ def _verdict(family: Family | None, parts: KernelName) -> tuple[Verdict, str]:
     return family.tensor_cores, family.reason
 
 
-def _purpose(family: Family | None, subject: str, parts: KernelName, in_framework: bool) -> Purpose:
+def _purpose(family: KernelFamily | None, subject: str, parts: KernelName, in_framework: bool) -> Purpose:
     if subject.startswith("triton_"):
         # Inductor names a kernel after the operators fused into it; only its templates (`tem`) do matrix work.
         is_template = re.match(r"triton_(?:tem_|b?mm|convolution)", subject)

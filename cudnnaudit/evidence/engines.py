@@ -10,9 +10,9 @@ from typing import NamedTuple
 from cudnnaudit.evidence.classifier import classify_kernel
 from cudnnaudit.evidence.gpus import identify
 from cudnnaudit.model.audit import Operation, Reading
-from cudnnaudit.model.engines import Engine, Layer
+from cudnnaudit.model.engines import Layer, TensorRTEngine
 from cudnnaudit.model.kernels import Classification, Kernel
-from cudnnaudit.model.names import Api, Evidence, Purpose, Role, Verdict
+from cudnnaudit.model.names import Api, Evidence, KernelRole, Purpose, Verdict
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Tensor
 
@@ -31,16 +31,16 @@ _PURPOSES = {
 }
 
 
-class Engines(NamedTuple):
-    engines: tuple[Engine, ...]
+class AssembledEngines(NamedTuple):
+    engines: tuple[TensorRTEngine, ...]
     operations: list[Operation]
     kernels: list[Kernel]
     notes: list[str]
 
 
-def assemble_engines(readings: Sequence[Reading]) -> Engines:
+def assemble_engines(readings: Sequence[Reading]) -> AssembledEngines:
     parts = [replace(reading.engine, input=index) for index, reading in enumerate(readings) if reading.engine]
-    groups: list[list[Engine]] = []
+    groups: list[list[TensorRTEngine]] = []
     for part in sorted(parts, key=lambda part: (-_detail(part), not part.names)):
         paths = {id(group): [readings[each.input].input.path for each in (part, group[0])] for group in groups}
         fitting = [group for group in groups if _fit(part, group)]
@@ -48,7 +48,7 @@ def assemble_engines(readings: Sequence[Reading]) -> Engines:
             best.append(part)
         else:
             groups.append([part])
-    found = Engines(tuple(map(_merged, groups)), [], [], [])
+    found = AssembledEngines(tuple(map(_merged, groups)), [], [], [])
     for engine in found.engines:
         gpu = identify(engine.device) or readings[engine.input].input.gpu
         found.operations.extend(replace(_operation(engine, each), gpu=gpu) for each in engine.layers if each.problem)
@@ -68,7 +68,9 @@ def classify_layer(layer: Layer) -> Classification:
     typed = next(
         (purpose for words, purpose in _PURPOSES.items() if re.search(words, layer.type, re.I)), Purpose.UNKNOWN
     )
-    purpose = Purpose.CONVOLUTION if layer.problem else named.purpose if named and named.role is Role.MATH else typed
+    purpose = (
+        Purpose.CONVOLUTION if layer.problem else named.purpose if named and named.role is KernelRole.MATH else typed
+    )
     return (
         replace(named, purpose=purpose)
         if named
@@ -76,11 +78,11 @@ def classify_layer(layer: Layer) -> Classification:
     )
 
 
-def _detail(part: Engine) -> int:
+def _detail(part: TensorRTEngine) -> int:
     return max((1 + bool(each.type) + bool(each.problem and each.problem.w) for each in part.layers), default=0)
 
 
-def _fit(part: Engine, group: Sequence[Engine]) -> float:
+def _fit(part: TensorRTEngine, group: Sequence[TensorRTEngine]) -> float:
     """How surely the part is of the group's engine, which has at most one file of each kind. 0 if it is not."""
     if any(each.format == part.format for each in group):
         return 0
@@ -97,7 +99,7 @@ def _kinship(one: str, other: str) -> int:
     return next((index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), len(one))
 
 
-def _merged(group: Sequence[Engine]) -> Engine:
+def _merged(group: Sequence[TensorRTEngine]) -> TensorRTEngine:
     """The exports are more exact than the log, which knows more."""
     exports_first = sorted(group, key=lambda part: part.format == "trtexec-log")
     timed = next((part for part in exports_first if part.times), group[0])
@@ -129,7 +131,7 @@ def _with_batch(layer: Layer, batch: int | None) -> Layer:
     return replace(layer, problem=problem)
 
 
-def _operation(engine: Engine, layer: Layer) -> Operation:
+def _operation(engine: TensorRTEngine, layer: Layer) -> Operation:
     assert layer.problem
     verdict = classify_layer(layer).tensor_cores
     is_timed = layer.name in engine.times
@@ -149,7 +151,7 @@ def _operation(engine: Engine, layer: Layer) -> Operation:
     )
 
 
-def _kernels(engine: Engine) -> Iterator[Kernel]:
+def _kernels(engine: TensorRTEngine) -> Iterator[Kernel]:
     """A convolution under its tactic's name; any other layer that took time under its own."""
     groups: dict[str, list[Layer]] = {}
     for layer in {layer.name: layer for layer in engine.layers}.values():
@@ -162,7 +164,7 @@ def _kernels(engine: Engine) -> Iterator[Kernel]:
         yield Kernel(name, named, named.tensor_cores, evidence, len(layers), time, engine.input)
 
 
-def _gaps(engine: Engine) -> Iterator[str]:
+def _gaps(engine: TensorRTEngine) -> Iterator[str]:
     convolutions = [layer for layer in engine.layers if layer.problem]
     if not any(layer.type for layer in engine.layers):
         yield f"it holds {'layer names only' if engine.layers else 'no layers'}; for types and tactics, {_DETAIL}"

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from cudnnaudit.evidence.classifier import classify_kernel
 from cudnnaudit.evidence.threads import Thread, by_thread
 from cudnnaudit.model.audit import Operation
-from cudnnaudit.model.names import Purpose, Role
+from cudnnaudit.model.execution_times import ExecutionTimes, Moment
+from cudnnaudit.model.names import KernelRole, Purpose
 from cudnnaudit.model.profiles import Launch, Profile
-from cudnnaudit.model.timeline import Moment, Timeline
 
 _QUARTER_HOUR_US = 900_000_000
 _ZONES = range(-12 * 4, 14 * 4 + 1)
@@ -39,9 +39,9 @@ class Pairing:
     agreement: float = 0.0
 
 
-def pair(timeline: Timeline, operations: Sequence[Operation], profile: Profile) -> Pairing | None:
+def pair(times: ExecutionTimes, operations: Sequence[Operation], profile: Profile) -> Pairing | None:
     """None unless, in some time zone, the log's executions and the profile's launches fall together."""
-    moments = sorted(moment for moment in timeline if moment.process in profile.processes)
+    moments = sorted(moment for moment in times if moment.process in profile.processes)
     if not moments or not profile.launches or profile.epoch_us is None:
         return None
     threads = by_thread(profile.launches, profile.operators)
@@ -133,7 +133,7 @@ def _misfit(windows: Sequence[_Window], thread: Thread, operations: Sequence[Ope
     gaps = []
     for window in windows:
         launches = _launches(window, thread, operations[window.operation])
-        if any(classify_kernel(launch.name).role is Role.MATH for launch in launches):
+        if any(classify_kernel(launch.name).role is KernelRole.MATH for launch in launches):
             gaps.append(window.end - launches[-1].at_us)
     return 1 - len(gaps) / len(windows), sum(gaps) / len(gaps) if gaps else inf
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from cudnnaudit.evidence.verdicts import Judgement
 from cudnnaudit.model.audit import Operation
-from cudnnaudit.model.names import Evidence, Purpose, Role, Verdict
+from cudnnaudit.model.names import Evidence, KernelRole, Purpose, Verdict
 
 if TYPE_CHECKING:
     from cudnnaudit.evidence.catalog import Catalog
@@ -27,7 +27,9 @@ def measured(op: Operation, calls: Sequence[Sequence[Launch]], catalog: Catalog)
             gpu_time_us=sum(launch.duration_us for launch in launches),
             timed_calls=len(calls),
             launches=tuple(map(tuple, calls)),
-            layout_us=sum(k.duration_us for k, p in zip(launches, purposes, strict=True) if p.role is Role.LAYOUT),
+            layout_us=sum(
+                k.duration_us for k, p in zip(launches, purposes, strict=True) if p.role is KernelRole.LAYOUT
+            ),
             is_transposed=Purpose.TRANSPOSE in purposes,
             seen=frozenset(filter(None, (_call_verdict(call, catalog) for call in calls))),
         ),
@@ -70,6 +72,6 @@ def _call_verdict(call: Sequence[Launch], catalog: Catalog) -> tuple[Verdict, Ev
             return Verdict.YES, evidence
     if (Verdict.UNKNOWN, Evidence.NONE) in found:
         return Verdict.UNKNOWN, Evidence.NONE
-    math = {catalog.verdict(k.name)[1] for k in call if catalog.classification(k.name).role is Role.MATH}
+    math = {catalog.verdict(k.name)[1] for k in call if catalog.classification(k.name).role is KernelRole.MATH}
     # With no math kernel at all, the trace began or ended within this call.
     return (Verdict.NO, Evidence.KERNEL if Evidence.KERNEL in math else Evidence.COUNTER) if math else None

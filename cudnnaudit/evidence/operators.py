@@ -13,7 +13,7 @@ from cudnnaudit.evidence.aten import SIGNATURES, Arguments
 from cudnnaudit.evidence.classifier import classify_kernel
 from cudnnaudit.evidence.threads import by_thread
 from cudnnaudit.model.audit import Operation
-from cudnnaudit.model.names import Api, Kind, Purpose, Role, Verdict
+from cudnnaudit.model.names import Api, KernelRole, Kind, Purpose, Verdict
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Problem, Tensor
 from cudnnaudit.model.profiles import Launch, Operator, Profile
@@ -186,7 +186,7 @@ def _owner(launches: Sequence[Launch], math: Sequence[int], position: int) -> in
 def _is_math(launch: Launch) -> bool:
     """An unknown kernel within a convolution operator may be the one that does the work."""
     named = classify_kernel(launch.name)
-    return named.role is Role.MATH or (named.family is None and not named.in_framework)
+    return named.role is KernelRole.MATH or (named.family is None and not named.in_framework)
 
 
 def _is_convolutions_own(launch: Launch) -> bool:

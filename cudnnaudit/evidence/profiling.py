@@ -30,13 +30,13 @@ def apply_profiles(readings: Sequence[Reading]) -> Profiled:
     catalog = Catalog(profiles)
     operations = [list(reading.operations) for reading in readings]
     logs = [index for index, reading in enumerate(readings) if reading.operations]
-    processes = {log: {moment.process for moment in readings[log].timeline} for log in logs}
+    processes = {log: {moment.process for moment in readings[log].times} for log in logs}
     of_convolutions: list[Launch] = []
     notes, refusals = [], []
     for index, profile in profiles:
         claimed: set[Launch] = set()
         candidates = (log for log in logs if processes[log] & profile.processes)
-        pairings = ((log, join.pair(readings[log].timeline, readings[log].operations, profile)) for log in candidates)
+        pairings = ((log, join.pair(readings[log].times, readings[log].operations, profile)) for log in candidates)
         for log, pairing in ((log, pairing) for log, pairing in pairings if pairing):
             for position, paired in pairing.calls.items():
                 calls = [call for call in paired if claimed.isdisjoint(call)]  # Logs may overlap.

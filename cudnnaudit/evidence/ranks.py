@@ -35,7 +35,7 @@ def are_separate_runs(run: Run, readings: Sequence[Reading]) -> bool:
     """Whether the logged processes ran one after another. Named ranks are a job, whatever their hosts' clocks say."""
     spans: dict[Process, tuple[int, int]] = {}
     for index, reading in enumerate(readings):
-        for moment in (moment for moment in reading.timeline if moment.start_us):
+        for moment in (moment for moment in reading.times if moment.start_us):
             first, last = spans.get((index, moment.process), (moment.start_us, moment.start_us))
             spans[index, moment.process] = min(first, moment.start_us), max(last, moment.start_us)
     if len(spans) < 2 or len({_rank(run, process) for process in spans} - {None}) > 1:

@@ -15,7 +15,7 @@ from cudnnaudit.model.names import Api, Evidence, Verdict
 from cudnnaudit.model.wording import counted
 
 if TYPE_CHECKING:
-    from cudnnaudit.model.engines import Engine
+    from cudnnaudit.model.engines import TensorRTEngine
     from cudnnaudit.model.kernels import Kernel
 
 _ASSUMED_GPUS = (Gpu("V100", (7, 0), True), Gpu("T4", (7, 5), True), Gpu("A100", (8, 0), True))
@@ -38,7 +38,7 @@ def assemble(readings: Sequence[Reading], given: Gpu | None) -> Run:
 
         found, kernels, more_notes, refusals = apply_profiles(readings)
         notes += (*refusals, *more_notes)
-    engines: tuple[Engine, ...] = ()
+    engines: tuple[TensorRTEngine, ...] = ()
     if any(reading.engine for reading in readings):
         from cudnnaudit.evidence.engines import assemble_engines
 

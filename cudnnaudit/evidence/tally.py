@@ -9,9 +9,9 @@ from cudnnaudit.evidence import autotuning
 from cudnnaudit.evidence.autotuning import History
 from cudnnaudit.model.audit import ErrorGroup, Operation
 from cudnnaudit.model.events import Device, Event, Execution, Failure, Malformed, Search
+from cudnnaudit.model.execution_times import ExecutionTimes
 from cudnnaudit.model.plans import TENSOR_MATH_TYPES, Plan
 from cudnnaudit.model.problems import Problem
-from cudnnaudit.model.timeline import Timeline
 from cudnnaudit.readers.limits import LimitError
 
 MAX_OPERATIONS = 200_000
@@ -37,7 +37,7 @@ class Tally:
     def __init__(self) -> None:
         self.malformed: Malformed | None = None
         self.malformed_count = 0
-        self.timeline = Timeline()
+        self.times = ExecutionTimes()
         self.processes: set[int] = set()
         self._counts: dict[Key, _Count] = {}
         self._histories: dict[tuple[int, Problem], dict[int | None, History]] = defaultdict(
@@ -77,7 +77,7 @@ class Tally:
             count = self._counts[key] = _Count(execution, len(self._counts))
         elif execution.line < count.first.line:
             count.first = execution
-        self.timeline.add(execution, count.number)
+        self.times.add(execution, count.number)
         count.calls += 1
         count.failed += execution.failed
         count.withdrawn |= execution.withdrawn
@@ -103,9 +103,9 @@ class Tally:
         is_pytorch = any(count.withdrawn for count in self._counts.values())
         errors = dict(self._errors)
         operations = []
-        self.timeline.order = [0] * len(self._counts)
+        self.times.order = [0] * len(self._counts)
         for position, count in enumerate(sorted(self._counts.values(), key=lambda count: count.first.line)):
-            self.timeline.order[count.number] = position
+            self.times.order[count.number] = position
             first = count.first
             by_process = {process: outcomes[process, first.problem] for process in count.processes}
             settled = [process for process, outcome in by_process.items() if first.plan not in outcome.trials]

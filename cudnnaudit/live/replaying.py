@@ -8,15 +8,15 @@ from dataclasses import replace
 from typing import Any
 
 from cudnnaudit.errors import MissingError, UsageError
-from cudnnaudit.live import cases, fixes, gains, outcomes
-from cudnnaudit.live.cases import NotReplayableError
-from cudnnaudit.live.child import Child, ReplayError
 from cudnnaudit.live.nvml import Monitor
+from cudnnaudit.live.replay import cases, fixes, gains, outcomes
+from cudnnaudit.live.replay.cases import NotReplayableError
+from cudnnaudit.live.replay.child import Child, ReplayError
+from cudnnaudit.live.replay.standalone.case import Case
+from cudnnaudit.live.replay.worker import EXACT_RESULT
 from cudnnaudit.live.results import Reproduction
-from cudnnaudit.live.standalone.case import Case
-from cudnnaudit.live.worker import EXACT_RESULT
 from cudnnaudit.model.audit import Audit, Finding, Operation
-from cudnnaudit.model.reproduction import Fix, Fixes, Machine, Measurement, Outcome, Replay, ReplayedFinding
+from cudnnaudit.model.reproduction import Fix, Fixes, Machine, Outcome, Replay, ReplayedFinding, ReplayMeasurement
 
 TIMEOUT_SECONDS = 120.0
 _UNSEEN = (
@@ -115,9 +115,9 @@ class _Bench:
         seen: Operation = self._ask(self._children[case.legacy_api], "observe", case)
         return seen
 
-    def _measure(self, case: Case, combinations: Sequence[Fixes]) -> dict[Fixes, Measurement]:
+    def _measure(self, case: Case, combinations: Sequence[Fixes]) -> dict[Fixes, ReplayMeasurement]:
         variants = {each: fixes.applied(case, each) for each in combinations}
-        results: dict[Case, Measurement] = {}
+        results: dict[Case, ReplayMeasurement] = {}
         with_errors = True
         while rest := tuple(variant for variant in dict.fromkeys(variants.values()) if variant not in results):
             try:
@@ -126,7 +126,7 @@ class _Bench:
                 if error.stage == EXACT_RESULT:
                     with_errors = False
                 else:
-                    results.update(dict.fromkeys(_spoilt(error.stage, rest), Measurement(failure=str(error))))
+                    results.update(dict.fromkeys(_spoilt(error.stage, rest), ReplayMeasurement(failure=str(error))))
         return {each: results[variant] for each, variant in variants.items()}
 
     def _ask(self, child: Child, *request: Any) -> Any:

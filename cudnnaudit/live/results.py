@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from cudnnaudit.model.reproduction import Reproductions
+from cudnnaudit.render import csv, reproduction
+from cudnnaudit.render.pages import reproduction as pages
+from cudnnaudit.render.pages.blocks import Page
+from cudnnaudit.render.terminal import PLAIN, Terminal
 from cudnnaudit.report import Result
-from cudnnaudit.reports import csv, reproduction
-from cudnnaudit.reports.pages import reproduction as pages
-from cudnnaudit.reports.pages.blocks import Page
-from cudnnaudit.reports.terminal import PLAIN, Terminal
 
 
 class Reproduction(Result, Reproductions):

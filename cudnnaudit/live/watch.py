@@ -70,10 +70,10 @@ class Watch:
 
     @contextmanager
     def _watching(self) -> Iterator[None]:
-        from cudnnaudit.live.modules import ModuleNames
-        from cudnnaudit.live.recording import recorded
-        from cudnnaudit.live.standalone.library import libcudnn
-        from cudnnaudit.live.tracing import traced
+        from cudnnaudit.live.capture.modules import ModuleNames
+        from cudnnaudit.live.capture.recording import recorded
+        from cudnnaudit.live.capture.tracing import traced
+        from cudnnaudit.live.replay.standalone.library import libcudnn
 
         notes: list[str] = []
         names, gpu = ModuleNames(), current_gpu()

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 
 from cudnnaudit.errors import InputError
 from cudnnaudit.model.events import Failure, PlannedProblem
+from cudnnaudit.model.execution_times import ExecutionTimes
 from cudnnaudit.model.gpu import Gpu
-from cudnnaudit.model.names import Evidence, Kind, Purpose, Role, Severity, Verdict
+from cudnnaudit.model.names import Evidence, KernelRole, Kind, Purpose, Severity, Verdict
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Problem
 from cudnnaudit.model.records import Call, Damage, Version
-from cudnnaudit.model.timeline import Timeline
 
 if TYPE_CHECKING:
-    from cudnnaudit.model.engines import Engine
+    from cudnnaudit.model.engines import TensorRTEngine
     from cudnnaudit.model.kernels import Kernel
     from cudnnaudit.model.profiles import Launch, Profile
 
@@ -125,9 +125,9 @@ class Reading:
     input: Input
     operations: tuple[Operation, ...] = ()
     errors: tuple[ErrorGroup, ...] = ()
-    timeline: Timeline = field(default_factory=Timeline)
+    times: ExecutionTimes = field(default_factory=ExecutionTimes)
     profiles: tuple[Profile, ...] = ()
-    engine: Engine | None = None
+    engine: TensorRTEngine | None = None
     notes: tuple[str, ...] = ()
     omissions: tuple[str, ...] = ()
     """Notes on the parts of the input that do not count."""
@@ -163,7 +163,7 @@ class Run:
     kernels: tuple[Kernel, ...] = ()
     refusals: tuple[str, ...] = ()
     """The notes that say why a profile is not paired with the log."""
-    engines: tuple[Engine, ...] = ()
+    engines: tuple[TensorRTEngine, ...] = ()
     omissions: tuple[str, ...] = ()
     """The notes that say which parts of the inputs do not count."""
 
@@ -217,20 +217,20 @@ class Run:
     @property
     def math_shares(self) -> Mapping[Verdict, float]:
         """The time of all math kernels, matrix products and attention included, by verdict."""
-        return _time_by_verdict([kernel for kernel in self.kernels if kernel.role is Role.MATH])
+        return _time_by_verdict([kernel for kernel in self.kernels if kernel.role is KernelRole.MATH])
 
     @cached_property
     def gpu_time_us(self) -> float:
         return sum(kernel.gpu_time_us or 0 for kernel in self.kernels)
 
     @property
-    def role_shares(self) -> Mapping[Role, float]:
-        times = {role: sum(k.gpu_time_us or 0 for k in self.kernels if k.role is role) for role in Role}
+    def role_shares(self) -> Mapping[KernelRole, float]:
+        times = {role: sum(k.gpu_time_us or 0 for k in self.kernels if k.role is role) for role in KernelRole}
         return {role: time / (self.gpu_time_us or 1) for role, time in times.items()}
 
     def serves_convolutions(self, kernel: Kernel) -> bool:
         """Whether launches that belong to no operation are a convolution's all the same."""
-        is_helper = kernel.role is Role.LAYOUT or kernel.purpose is Purpose.HELPER
+        is_helper = kernel.role is KernelRole.LAYOUT or kernel.purpose is Purpose.HELPER
         return kernel.purpose.is_convolution or (is_helper and self._has_loose_convolutions)
 
     @cached_property
@@ -244,7 +244,7 @@ class Run:
 
     def math_kernels(self, operations: Iterable[Operation]) -> list[Kernel]:
         names = {name for op in operations for name in op.kernels}
-        return [kernel for kernel in self.kernels if kernel.name in names and kernel.role is Role.MATH]
+        return [kernel for kernel in self.kernels if kernel.name in names and kernel.role is KernelRole.MATH]
 
 
 def _time_by_verdict(kernels: Sequence[Kernel]) -> dict[Verdict, float]:

@@ -59,7 +59,7 @@ class Layer:
 
 
 @dataclass(frozen=True, slots=True)
-class Engine:
+class TensorRTEngine:
     """One file's part of it, or the parts of several put together."""
 
     format: str

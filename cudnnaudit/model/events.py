@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from cudnnaudit.model.names import Kind, Level
+from cudnnaudit.model.names import Kind, LogLevel
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Problem, Tensor
 from cudnnaudit.model.records import Call, Message, Version
@@ -71,7 +71,7 @@ class Failure:
     def chain(self) -> list[Message]:
         """The errors of the traceback, innermost first, without the warnings that it collected on the way."""
         with_status = [message for message in self.messages if message.status]
-        return [message for message in with_status if message.level is Level.ERROR] or with_status
+        return [message for message in with_status if message.level is LogLevel.ERROR] or with_status
 
     @property
     def root_cause(self) -> Message | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from cudnnaudit.model.names import Evidence, Purpose, Role, Verdict
+from cudnnaudit.model.names import Evidence, KernelRole, Purpose, Verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,7 @@ class Classification:
     """The framework launched it, not cuDNN or cuBLAS."""
 
     @property
-    def role(self) -> Role:
+    def role(self) -> KernelRole:
         return self.purpose.role
 
 
@@ -44,7 +44,7 @@ class Kernel:
     unclaimed_us: float = 0.0
 
     @property
-    def role(self) -> Role:
+    def role(self) -> KernelRole:
         return self.classification.role
 
     @property

@@ -83,7 +83,7 @@ class Severity(Word):
         return ("note", "warning", "error").index(self.value)
 
 
-class Level(Word):
+class LogLevel(Word):
     """The letter before a record's exclamation mark."""
 
     INFO = "info"
@@ -91,7 +91,7 @@ class Level(Word):
     ERROR = "error"
 
 
-class Role(Word):
+class KernelRole(Word):
     """What a kernel is for."""
 
     MATH = "math"
@@ -124,7 +124,7 @@ class Purpose(Word):
         return self in (Purpose.CONVOLUTION, Purpose.DEPTHWISE)
 
     @property
-    def role(self) -> Role:
+    def role(self) -> KernelRole:
         if self.is_convolution or self in (Purpose.GEMM, Purpose.ATTENTION, Purpose.RNN):
-            return Role.MATH
-        return Role.LAYOUT if self in (Purpose.TRANSPOSE, Purpose.CONVERSION) else Role.OTHER
+            return KernelRole.MATH
+        return KernelRole.LAYOUT if self in (Purpose.TRANSPOSE, Purpose.CONVERSION) else KernelRole.OTHER

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from cudnnaudit.model.names import Level
+from cudnnaudit.model.names import LogLevel
 
 PROCESS_ID_BITS = 32
 
@@ -111,7 +111,7 @@ class Fields(Mapping[str, Any]):
 class Message(NamedTuple):
     """One line of a traceback. cuDNN prints the root cause first."""
 
-    level: Level | None
+    level: LogLevel | None
     status: str | None
     text: str
 
@@ -123,7 +123,7 @@ class Call(NamedTuple):
     """
 
     function: str
-    severity: Level
+    severity: LogLevel
     version: Version | None
     line: int
     time: datetime | None

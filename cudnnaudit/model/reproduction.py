@@ -52,7 +52,7 @@ class Timing:
 
 
 @dataclass(frozen=True, slots=True)
-class Measurement:
+class ReplayMeasurement:
     """One variant of one convolution."""
 
     timing: Timing | None = None
@@ -71,7 +71,7 @@ class Replay:
     reason: str
     seen: Operation | None = None
     """As the replay's own log and kernels show it."""
-    measurements: Mapping[Fixes, Measurement] = field(default_factory=dict)
+    measurements: Mapping[Fixes, ReplayMeasurement] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +117,7 @@ class ReplayedFinding:
 
     @property
     def timed(self) -> list[Replay]:
-        return [replay for replay in self.replays if replay.measurements.get((), Measurement()).timing]
+        return [replay for replay in self.replays if replay.measurements.get((), ReplayMeasurement()).timing]
 
 
 @dataclass(frozen=True)

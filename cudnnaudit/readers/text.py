@@ -13,7 +13,7 @@ from cudnnaudit.readers.source import Source
 from cudnnaudit.readers.tables import TableFinder
 
 if TYPE_CHECKING:
-    from cudnnaudit.model.engines import Engine
+    from cudnnaudit.model.engines import TensorRTEngine
     from cudnnaudit.model.profiles import Profile
 
 _SHORT = 64 << 10
@@ -32,7 +32,7 @@ class Rest(NamedTuple):
     """How many records were passed over."""
     broken: Damage | None
     profiles: list[Profile]
-    engine: Engine | None
+    engine: TensorRTEngine | None
     environment: dict[str, str]
 
 

@@ -37,7 +37,7 @@ class _Link(msgspec.Struct, gc=False):
     device: int | str | None = None
 
 
-class _Arguments(msgspec.Struct):
+class _RecordedInputs(msgspec.Struct):
     dims: list[object] = msgspec.field(default=[], name="Input Dims")
     old_dims: list[object] = msgspec.field(default=[], name="Input dims")
     types: list[object] = msgspec.field(default=[], name="Input type")
@@ -46,7 +46,7 @@ class _Arguments(msgspec.Struct):
 
 
 _decode_link = msgspec.json.Decoder(_Link).decode
-_decode_arguments = msgspec.json.Decoder(_Arguments).decode
+_decode_arguments = msgspec.json.Decoder(_RecordedInputs).decode
 
 
 def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:

@@ -8,27 +8,27 @@ from cudnnaudit.errors import UsageError
 from cudnnaudit.model.audit import Finding, Run
 from cudnnaudit.model.names import Severity
 from cudnnaudit.model.wording import suggestion
-from cudnnaudit.rules.bypassed_cudnn import bypassed_cudnn
-from cudnnaudit.rules.channel_alignment import channel_alignment
-from cudnnaudit.rules.conv3d_unsupported import conv3d_unsupported
-from cudnnaudit.rules.cudnn_error import cudnn_error
-from cudnnaudit.rules.default_math import default_math
-from cudnnaudit.rules.fp32_convolution import fp32_convolution
-from cudnnaudit.rules.inconsistent_plan import inconsistent_plan
-from cudnnaudit.rules.layout_transposes import layout_transposes
-from cudnnaudit.rules.no_tensor_cores import no_tensor_cores
-from cudnnaudit.rules.non_tensor_algo import non_tensor_algo
-from cudnnaudit.rules.non_tensor_engine import non_tensor_engine
-from cudnnaudit.rules.non_tensor_kernel import non_tensor_kernel
-from cudnnaudit.rules.precision_fallback import precision_fallback
-from cudnnaudit.rules.rank_divergence import rank_divergence
-from cudnnaudit.rules.reformat_overhead import reformat_overhead
-from cudnnaudit.rules.repeated_autotuning import repeated_autotuning
+from cudnnaudit.rules.convolution.bypassed_cudnn import bypassed_cudnn
+from cudnnaudit.rules.convolution.channel_alignment import channel_alignment
+from cudnnaudit.rules.convolution.conv3d_unsupported import conv3d_unsupported
+from cudnnaudit.rules.convolution.default_math import default_math
+from cudnnaudit.rules.convolution.fp32_convolution import fp32_convolution
+from cudnnaudit.rules.convolution.inconsistent_plan import inconsistent_plan
+from cudnnaudit.rules.convolution.layout_transposes import layout_transposes
+from cudnnaudit.rules.convolution.non_tensor_algo import non_tensor_algo
+from cudnnaudit.rules.convolution.non_tensor_engine import non_tensor_engine
+from cudnnaudit.rules.convolution.non_tensor_kernel import non_tensor_kernel
+from cudnnaudit.rules.convolution.repeated_autotuning import repeated_autotuning
+from cudnnaudit.rules.convolution.slow_convolution import slow_convolution
 from cudnnaudit.rules.rule import Rule
-from cudnnaudit.rules.slow_convolution import slow_convolution
-from cudnnaudit.rules.slower_tactic import slower_tactic
-from cudnnaudit.rules.time_elsewhere import time_elsewhere
-from cudnnaudit.rules.unstable_timing import unstable_timing
+from cudnnaudit.rules.tensorrt.precision_fallback import precision_fallback
+from cudnnaudit.rules.tensorrt.reformat_overhead import reformat_overhead
+from cudnnaudit.rules.tensorrt.slower_tactic import slower_tactic
+from cudnnaudit.rules.tensorrt.unstable_timing import unstable_timing
+from cudnnaudit.rules.whole_run.cudnn_error import cudnn_error
+from cudnnaudit.rules.whole_run.no_tensor_cores import no_tensor_cores
+from cudnnaudit.rules.whole_run.rank_divergence import rank_divergence
+from cudnnaudit.rules.whole_run.time_elsewhere import time_elsewhere
 
 RULES = {
     rule.name: rule

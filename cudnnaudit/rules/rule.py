@@ -14,7 +14,7 @@ from cudnnaudit.model.names import Api, Purpose, Severity, Verdict
 from cudnnaudit.model.wording import counted, listed, type_name
 
 if TYPE_CHECKING:
-    from cudnnaudit.model.engines import Engine
+    from cudnnaudit.model.engines import TensorRTEngine
     from cudnnaudit.model.kernels import Kernel
 
 MINOR_SHARE = 0.01
@@ -94,13 +94,13 @@ def advisable(operations: Iterable[Operation]) -> list[Operation]:
     return [op for op in operations if not op.trial and op.plan.api is not Api.TENSORRT and has_tensor_cores(op.gpu)]
 
 
-def layers(run: Run, engine: Engine | None = None) -> list[Operation]:
+def layers(run: Run, engine: TensorRTEngine | None = None) -> list[Operation]:
     """The convolution layers of one TensorRT engine or of all, on a GPU with Tensor Cores."""
     found = (op for op in run.convolutions if op.plan.api is Api.TENSORRT and has_tensor_cores(op.gpu))
     return [op for op in found if engine is None or op.input == engine.input]
 
 
-def low_precisions(run: Run, engine: Engine) -> set[str]:
+def low_precisions(run: Run, engine: TensorRTEngine) -> set[str]:
     """The types beside FP32 that an engine was built for."""
     used = {op.problem.operand_type or "unknown" for op in layers(run, engine)}
     return (used | engine.precisions) - {"float32", "unknown"}

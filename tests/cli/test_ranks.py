@@ -9,7 +9,7 @@ from itertools import zip_longest
 import pytest
 
 import cudnnaudit
-from cudnnaudit import scheduling
+from cudnnaudit.inputs import scheduling
 from tests.trace_writer import TENSOR, launch, trace
 from tests.writer import SAMPLES, check, graph
 
@@ -130,7 +130,7 @@ def patched_check(job, body):
     """Audits with two jobs, in a process of its own whose workers run `body` before each file."""
     script = f"""
 import os, cudnnaudit
-from cudnnaudit import reading
+from cudnnaudit.inputs import reading
 read, parent = reading.read, os.getpid()
 def patched(source, *rest):
     {body}

@@ -6,13 +6,13 @@ import sys
 import time
 
 from cudnnaudit.evidence.gpus import parse_gpu
-from cudnnaudit.live.child import Stage
+from cudnnaudit.live.replay.child import Stage
 from cudnnaudit.model.records import Version
-from cudnnaudit.model.reproduction import Machine, Measurement, Timing
+from cudnnaudit.model.reproduction import Machine, ReplayMeasurement, Timing
 from tests import writer
 
 CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
-WORKER = ("cudnnaudit.live.child.WORKER", "from tests.live.fakes import serve; serve()")
+WORKER = ("cudnnaudit.live.replay.child.WORKER", "from tests.live.fakes import serve; serve()")
 """What to patch, and with what, so that `reproduce` starts the worker below."""
 CRASHES, HANGS, TOO_LARGE, TUNING_CRASHES, HEALED = range(12, 17)
 """Batch sizes that make the worker misbehave, and one that runs on Tensor Cores whatever the log said."""
@@ -46,7 +46,7 @@ def install(setattr):
     for module in ("watch", "requirements"):
         setattr(f"cudnnaudit.live.{module}.require_gpu", lambda: None)
         setattr(f"cudnnaudit.live.{module}.current_gpu", lambda: parse_gpu("H200"))
-    setattr("cudnnaudit.live.standalone.library.libcudnn", lambda: cudnn)
+    setattr("cudnnaudit.live.replay.standalone.library.libcudnn", lambda: cudnn)
     return cudnn
 
 
@@ -69,7 +69,7 @@ def measure(cases, with_errors):
     def measured(case):
         is_fast = case.dtype == "float16" and case.math_type != writer.DEFAULT
         time = (50 if is_fast else 100) * (1.1 if case.channels_last else 1)
-        return Measurement(Timing(time - 1, time, time + 1), 1e-4)
+        return ReplayMeasurement(Timing(time - 1, time, time + 1), 1e-4)
 
     for case in cases:
         yield Stage(case)
@@ -79,7 +79,7 @@ def measure(cases, with_errors):
 
 
 def serve():
-    from cudnnaudit.live import worker
+    from cudnnaudit.live.replay import worker
 
     machine = Machine(parse_gpu(os.environ.get("FAKE_GPU", "H100")), Version(9, 19, 0), "2.11.0")
     worker.serve(

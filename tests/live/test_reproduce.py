@@ -8,8 +8,9 @@ import pytest
 
 import cudnnaudit
 from cudnnaudit.evidence.gpus import parse_gpu
-from cudnnaudit.live import cases, fixes, gains, nvml
-from cudnnaudit.model.reproduction import Measurement, Replay, Timing
+from cudnnaudit.live import nvml
+from cudnnaudit.live.replay import cases, fixes, gains
+from cudnnaudit.model.reproduction import Replay, ReplayMeasurement, Timing
 from tests.live.fakes import CRASHES, HANGS, HEALED, TOO_LARGE, TUNING_CRASHES
 from tests.writer import DEFAULT, FMA, SAMPLES, TENSOR_OP, check, graph, legacy, set_math, traceback
 
@@ -108,15 +109,15 @@ def test_what_a_gpu_or_pytorch_lacks_is_not_replayable(dtype, gpu, why):
 @pytest.mark.parametrize(
     ("after", "effect"),
     [
-        (Measurement(Timing(70, 80, 85), 1e-3), "faster"),
-        (Measurement(Timing(70, 80, 99), 1e-3), "same"),
-        (Measurement(Timing(97, 97, 97), 1e-3), "same"),
-        (Measurement(Timing(10, 10, 10), float("nan")), "wrong"),
-        (Measurement(failure="CUDNN_STATUS_NOT_SUPPORTED"), "failed"),
+        (ReplayMeasurement(Timing(70, 80, 85), 1e-3), "faster"),
+        (ReplayMeasurement(Timing(70, 80, 99), 1e-3), "same"),
+        (ReplayMeasurement(Timing(97, 97, 97), 1e-3), "same"),
+        (ReplayMeasurement(Timing(10, 10, 10), float("nan")), "wrong"),
+        (ReplayMeasurement(failure="CUDNN_STATUS_NOT_SUPPORTED"), "failed"),
     ],
 )
 def test_only_what_wins_beyond_noise_is_recommended(after, effect):
-    measurements = {(): Measurement(Timing(98, 100, 102), 1e-4), ("FP16",): after}
+    measurements = {(): ReplayMeasurement(Timing(98, 100, 102), 1e-4), ("FP16",): after}
     gain = gains.gain(("FP16",), [Replay(check(graph()).operations[0], "reproduced", "", None, measurements)])
     assert (gain.effect, gains.recommend([gain]) is gain) == (effect, effect == "faster")
 

@@ -9,12 +9,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from cudnnaudit.live import fixes
-from cudnnaudit.live.scripts import script
-from cudnnaudit.live.standalone.case import Case
-from cudnnaudit.live.standalone.measuring import exact_result, relative_error
-from cudnnaudit.live.standalone.operands import operands, random_values
-from cudnnaudit.live.standalone.pytorch_call import pytorch_call
+from cudnnaudit.live.replay import fixes
+from cudnnaudit.live.replay.scripts import script
+from cudnnaudit.live.replay.standalone.case import Case
+from cudnnaudit.live.replay.standalone.measuring import exact_result, relative_error
+from cudnnaudit.live.replay.standalone.operands import operands, random_values
+from cudnnaudit.live.replay.standalone.pytorch_call import pytorch_call
 from cudnnaudit.model.reproduction import Fix
 from tests.writer import SAMPLES, check, graph
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cudnnaudit.reports.rules_page import render_markdown
+from cudnnaudit.render.rules_page import render_markdown
 from cudnnaudit.rules import RULES
 from tests.writer import (
     CONVERT,

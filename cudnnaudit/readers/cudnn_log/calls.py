@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime
 
-from cudnnaudit.model.names import Level
+from cudnnaudit.model.names import LogLevel
 from cudnnaudit.model.records import Address, Call, Damage, Field, Fields, Message
 from cudnnaudit.readers.cudnn_log.framing import Frame
 from cudnnaudit.readers.cudnn_log.grammar import BadLineError, Header, Origin, parse_line
-from cudnnaudit.readers.cudnn_log.lines import Line, Role
+from cudnnaudit.readers.cudnn_log.lines import Line, LineRole
 from cudnnaudit.readers.cudnn_log.nesting import nest
 
 
@@ -25,7 +25,7 @@ def _build(frame: Frame) -> Call:
     header = parse_line(frame.header.text)[0]
     if not isinstance(header, Header):
         raise BadLineError("its header is cut short")
-    if frame.body[-1].role is not Role.ORIGIN and frame.header.level:  # A traceback that cuDNN cut off.
+    if frame.body[-1].role is not LineRole.ORIGIN and frame.header.level:  # A traceback that cuDNN cut off.
         contents = _contents(frame.body, frame.header.level, 0, False)
         unknown = (None, None, None, None, Address(0), Address(0), ())
         return Call(header.function, frame.header.level, header.version, frame.line, *unknown, *contents)
@@ -42,18 +42,20 @@ def _build(frame: Frame) -> Call:
     fields, messages = _contents((*body, time_line) if run_on else body, level, origin_line.indent, bool(run_on))
     if level is None:  # Without markers, a traceback's last message tells whether the call failed.
         last = next((message.level for message in reversed(messages) if message.level and not fields), None)
-        level = Level.INFO if fields or not messages else Level.ERROR if last is Level.ERROR else Level.WARNING
+        level = (
+            LogLevel.INFO if fields or not messages else LogLevel.ERROR if last is LogLevel.ERROR else LogLevel.WARNING
+        )
     return Call(header.function, level, header.version, frame.line, time, *origin, fields, messages)
 
 
 def _contents(
-    body: Sequence[Line], level: Level | None, margin: int, ends_in_time: bool
+    body: Sequence[Line], level: LogLevel | None, margin: int, ends_in_time: bool
 ) -> tuple[Fields, tuple[Message, ...]]:
     fields: list[Field] = []
     indents: list[int] = []
     messages: list[Message] = []
     for line in body:
-        if line.role is Role.CONTINUATION:
+        if line.role is LineRole.CONTINUATION:
             if messages:
                 messages[-1] = messages[-1]._replace(text=f"{messages[-1].text} {line.text}")
             continue
@@ -70,6 +72,6 @@ def _contents(
     return nest(fields, indents, margin), tuple(messages)
 
 
-def _may_hold(level: Level | None, message: Message, in_traceback: bool) -> bool:
+def _may_hold(level: LogLevel | None, message: Message, in_traceback: bool) -> bool:
     """Free text belongs in a traceback; among a call's arguments it is a mangled field."""
-    return level is not Level.INFO or message.level is not None or in_traceback
+    return level is not LogLevel.INFO or message.level is not None or in_traceback

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from cudnnaudit.model.events import Device, Event, Execution, Failure, Malformed
-from cudnnaudit.model.names import Api, Kind, Level
+from cudnnaudit.model.names import Api, Kind, LogLevel
 from cudnnaudit.model.plans import DEFAULT_MATH, TENSOR_MATH_TYPES, Plan
 from cudnnaudit.model.problems import Problem
 from cudnnaudit.model.records import Address, Call, Damage, Fields, Version
@@ -55,7 +55,7 @@ class _Running:
 
 
 @dataclass(slots=True)
-class _Thread:
+class _LoggedThread:
     running: _Running | None = None
     math_types: list[str] = field(default_factory=list)
     """The last three math types that were set since the previous execution."""
@@ -68,7 +68,7 @@ class EventReader:
         self.version: Version | None = None
         self.device: Device | None = None
         self.warnings = 0
-        self._threads: dict[tuple[int | None, int | None], _Thread] = {}
+        self._threads: dict[tuple[int | None, int | None], _LoggedThread] = {}
         self._devices: dict[int | None, Device] = {}
         self._attributes = AttributeStore()
 
@@ -84,11 +84,11 @@ class EventReader:
         yield from self._finish_all()
 
     def _read(self, call: Call) -> Iterator[Event]:
-        if call.severity is Level.WARNING:
+        if call.severity is LogLevel.WARNING:
             self.warnings += 1
             return
-        thread = self._threads.setdefault((call.process, call.thread), _Thread())
-        if call.severity is Level.ERROR:
+        thread = self._threads.setdefault((call.process, call.thread), _LoggedThread())
+        if call.severity is LogLevel.ERROR:
             yield from self._error(thread, call)
         elif call.function == _INTERNAL:
             self._internal(thread, call)
@@ -112,7 +112,7 @@ class EventReader:
             if search := legacy.read_search(call):
                 yield search
 
-    def _entry(self, thread: _Thread, call: Call) -> Iterator[Event]:
+    def _entry(self, thread: _LoggedThread, call: Call) -> Iterator[Event]:
         math_types, thread.math_types = thread.math_types, []
         try:
             problem, plan = self._graph(call) if call.function == _EXECUTE else legacy.read_execution(call)
@@ -136,13 +136,13 @@ class EventReader:
         # Without a handle no engine was ever finalized, so its lack of notes says nothing.
         return problem, chosen if call.handle or chosen.notes else replace(chosen, notes=None)
 
-    def _internal(self, thread: _Thread, call: Call) -> None:
+    def _internal(self, thread: _LoggedThread, call: Call) -> None:
         running = thread.running
         if running and not running.has_engine_record:
             running.has_engine_record = True
             running.plan = _completed(running.plan, running.problem.kind, call.fields)
 
-    def _status(self, thread: _Thread, call: Call) -> Iterator[Event]:
+    def _status(self, thread: _LoggedThread, call: Call) -> Iterator[Event]:
         major, minor = call.fields.get("compute_capability_major"), call.fields.get("compute_capability_minor")
         if type(major) is int and type(minor) is int and major > 0:
             self._note_device(call.process, Device(None, (major, minor)))
@@ -153,7 +153,7 @@ class EventReader:
             else:
                 thread.running.failed = True  # It stays open, because a traceback can follow the status.
 
-    def _error(self, thread: _Thread, call: Call) -> Iterator[Event]:
+    def _error(self, thread: _LoggedThread, call: Call) -> Iterator[Event]:
         failure, running = Failure(call.function, call.line, call.messages), thread.running
         if running and call.function == running.call.function and not running.failure:
             running.failed, running.failure = True, failure
@@ -175,7 +175,7 @@ class EventReader:
             self.device = device
         return device
 
-    def _finish(self, thread: _Thread) -> Iterator[Event]:
+    def _finish(self, thread: _LoggedThread) -> Iterator[Event]:
         running, thread.running = thread.running, None
         if running:
             yield running.finish()

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from cudnnaudit.model.names import Level
+from cudnnaudit.model.names import LogLevel
 from cudnnaudit.model.records import Damage
-from cudnnaudit.readers.cudnn_log.lines import Line, Role, unwrap
+from cudnnaudit.readers.cudnn_log.lines import Line, LineRole, unwrap
 from cudnnaudit.readers.limits import LimitError
 
 MAX_RECORD_BYTES = 16 << 20
@@ -51,7 +51,7 @@ class Framer:
             if not raw or (line := unwrap(raw)) is None:
                 continue
             frame = self._open.get(line.lane)
-            if line.role is Role.HEADER:
+            if line.role is LineRole.HEADER:
                 self.headers += 1
                 if frame:
                     self._close(line.lane, None if _was_cut_by_cudnn(frame) else _NO_END)
@@ -60,7 +60,7 @@ class Framer:
                     yield from self._release()
                 continue
             if frame is None:
-                if line.level is None and line.role is not Role.ORIGIN:
+                if line.level is None and line.role is not LineRole.ORIGIN:
                     continue
                 frame = self._start(line.lane, Frame(number, None, fault=_NO_HEADER))
             if line.level is not None:
@@ -69,7 +69,7 @@ class Framer:
                 continue
             frame.body.append(line)
             frame.size += len(raw)
-            if line.role is Role.ORIGIN:
+            if line.role is LineRole.ORIGIN:
                 self._close(line.lane, None)
                 yield from self._release()
             elif frame.size > MAX_RECORD_BYTES or len(frame.body) > MAX_RECORD_LINES:
@@ -84,11 +84,11 @@ class Framer:
     @staticmethod
     def _takes_unmarked(frame: Frame, line: Line) -> bool:
         """Between marked lines, an unmarked one is the program's output, or else a sign of damage."""
-        if line.role is Role.CONTINUATION:
+        if line.role is LineRole.CONTINUATION:
             return bool(frame.body) and "Reason:" in frame.body[-1].text
-        if line.role is Role.MESSAGE:
+        if line.role is LineRole.MESSAGE:
             return not frame.marked and ("CUDNN_STATUS" in line.text or "Traceback contains" in line.text)
-        if frame.marked or line.role is Role.REMNANT:
+        if frame.marked or line.role is LineRole.REMNANT:
             frame.fault = frame.fault or f"a line is torn: {line.text[:60]!r}"
         return True
 
@@ -113,6 +113,6 @@ class Framer:
 
 def _was_cut_by_cudnn(frame: Frame) -> bool:
     """cuDNN stops a traceback in mid-word when its buffer is full, and leaves out the time and origin."""
-    if frame.header is None or frame.header.level not in (Level.WARNING, Level.ERROR):
+    if frame.header is None or frame.header.level not in (LogLevel.WARNING, LogLevel.ERROR):
         return False
     return sum(len(line.text) + line.indent for line in frame.body) >= _FULL_TRACEBACK

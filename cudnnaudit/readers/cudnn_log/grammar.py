@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
 import cudnnaudit
-from cudnnaudit.model.names import Level
+from cudnnaudit.model.names import LogLevel
 from cudnnaudit.model.records import Address, Constant, Field, Message, Version
 from cudnnaudit.readers.limits import LimitError
 
@@ -125,8 +125,8 @@ def _final_address() -> re.Pattern[str]:
     return re.compile(f"({_parser().get_terminal('HEX').pattern.to_regexp()});$")
 
 
-def _level(token: Token | None) -> Level | None:
-    return Level(token.rstrip(": ").lower()) if token else None
+def _level(token: Token | None) -> LogLevel | None:
+    return LogLevel(token.rstrip(": ").lower()) if token else None
 
 
 @v_args(inline=True)

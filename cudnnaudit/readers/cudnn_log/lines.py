@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
 
-from cudnnaudit.model.names import Level
+from cudnnaudit.model.names import LogLevel
 from cudnnaudit.readers.prefixes import without_escapes
 
 
-class Role(Enum):
+class LineRole(Enum):
     HEADER = auto()
     ORIGIN = auto()
     """The `Process=` line, which ends a record."""
@@ -26,17 +26,17 @@ class Role(Enum):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Line:
-    role: Role
+    role: LineRole
     text: str
-    level: Level | None
+    level: LogLevel | None
     """None where the line has no marker."""
     indent: int
     lane: str
     """The prefix that tells interleaved processes apart."""
 
 
-_LEVELS = {"i": Level.INFO, "w": Level.WARNING, "e": Level.ERROR}
-_JULIA_LEVELS = {"Warning: ": Level.WARNING, "Error: ": Level.ERROR}
+_LEVELS = {"i": LogLevel.INFO, "w": LogLevel.WARNING, "e": LogLevel.ERROR}
+_JULIA_LEVELS = {"Warning: ": LogLevel.WARNING, "Error: ": LogLevel.ERROR}
 _CACHED_LENGTH = 512
 
 _HEADER = re.compile(r"([IWE])!\s+(?=CuDNN)|(?=CuDNN \(v\d+[ \d]*\) function )|(?=Function cudnn\w+\(\) called:$)")
@@ -64,7 +64,7 @@ def _unwrap(raw: bytes) -> Line | None:
         body = text[marker.end() :]
         if not body:
             return None
-        role = Role.ORIGIN if body.startswith(("Process=", "Process: ")) else Role.ENTRY
+        role = LineRole.ORIGIN if body.startswith(("Process=", "Process: ")) else LineRole.ENTRY
         level = _LEVELS[marker[1] or marker[2]]
         return Line(role, body, level, len(marker[0].expandtabs()), lane_of(text[: marker.start()]))
     return _unmarked(text)
@@ -75,7 +75,7 @@ _unwrap_cached = lru_cache(1 << 15)(_unwrap)
 
 def _header(text: str) -> Line | None:
     if cut := _CUT_HEADER.match(text):
-        return Line(Role.HEADER, text, _LEVELS[cut[1].lower()], 0, "")
+        return Line(LineRole.HEADER, text, _LEVELS[cut[1].lower()], 0, "")
     if "CuDNN" not in text and "Function cudnn" not in text:
         return None
     # The last match, because a header can follow a record that was cut in mid-line.
@@ -85,24 +85,24 @@ def _header(text: str) -> Line | None:
     start = matches[-1].end()
     match = next(match for match in matches if match.end() == start)
     prefix = text[: match.start()]
-    level: Level | None
+    level: LogLevel | None
     if match[1]:
         level = _LEVELS[match[1].lower()]
     else:
         level = next((level for word, level in _JULIA_LEVELS.items() if prefix.endswith(word)), None)
-    return Line(Role.HEADER, text[start:], level, 0, lane_of(prefix))
+    return Line(LineRole.HEADER, text[start:], level, 0, lane_of(prefix))
 
 
 def _unmarked(text: str) -> Line | None:
     if match := _UNMARKED.search(text):
         prefix, body = text[: match.start()], text[match.start() :]
-        role = Role.MESSAGE if not match[1] else Role.ORIGIN if match[1].endswith("Thread") else Role.ENTRY
+        role = LineRole.MESSAGE if not match[1] else LineRole.ORIGIN if match[1].endswith("Thread") else LineRole.ENTRY
         indent = len(prefix[len(prefix.rstrip()) :].expandtabs())
         return Line(role, body, None, indent, lane_of(prefix))
     if match := _CONTINUATION.search(text):
-        return Line(Role.CONTINUATION, text[match.end() - len("at: ") :], None, 0, lane_of(text[: match.end()]))
+        return Line(LineRole.CONTINUATION, text[match.end() - len("at: ") :], None, 0, lane_of(text[: match.end()]))
     if _REMNANT.search(text):
-        return Line(Role.REMNANT, text, None, 0, lane_of(text))
+        return Line(LineRole.REMNANT, text, None, 0, lane_of(text))
     return None
 
 

@@ -9,7 +9,7 @@ import re
 from datetime import datetime
 from functools import cache, lru_cache
 
-from cudnnaudit.model.names import Level
+from cudnnaudit.model.names import LogLevel
 from cudnnaudit.model.records import Call, Field, Fields
 from cudnnaudit.readers.cudnn_log.grammar import BadLineError, Header, Item, Origin, parse_line
 from cudnnaudit.readers.cudnn_log.lines import unwrap
@@ -35,7 +35,7 @@ def regular_call(record: bytes, line: int) -> Call | None:
         return None
     if not (isinstance(header, Header) and isinstance(time, datetime) and isinstance(origin, Origin)):
         return None
-    return Call(header.function, Level.INFO, header.version, line, time, *origin, fields)
+    return Call(header.function, LogLevel.INFO, header.version, line, time, *origin, fields)
 
 
 @lru_cache(2048)

@@ -11,7 +11,7 @@ from cudnnaudit.readers.prefixes import Prefixes
 
 if TYPE_CHECKING:
     from cudnnaudit.model.profiles import Profile
-    from cudnnaudit.readers.tables.table import Table
+    from cudnnaudit.readers.tables.table import TableReader
 
 # Every table has one of these in its heading or in its rows. " 1 1)" ends a grid or block size, and "ernel" serves
 # both "Kernel Name" and "No kernels were profiled".
@@ -25,7 +25,7 @@ _LEAD = 400
 class TableFinder:
     def __init__(self, prefixes: Prefixes) -> None:
         self._prefixes = prefixes
-        self._tables: list[Table] = []
+        self._tables: list[TableReader] = []
         self._goes_on = False
 
     def feed(self, chunk: bytes | memoryview, line: int) -> None:

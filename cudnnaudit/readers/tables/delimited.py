@@ -8,7 +8,7 @@ from cudnnaudit.model.events import Device
 from cudnnaudit.readers.tables.table import (
     API_TABLE,
     NSYS_API_TABLE,
-    Table,
+    TableReader,
     cells,
     decimal_sign,
     heading,
@@ -20,7 +20,7 @@ from cudnnaudit.readers.tables.table import (
 _UNIT = re.compile(r"\s*\((\w+)\)$")
 
 
-class KernelCsv(Table):
+class KernelCsv(TableReader):
     format = "nvprof"
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from cudnnaudit.model.events import Device
 from cudnnaudit.model.profiles import Profile
-from cudnnaudit.readers.tables.table import Table, cells, heading, microseconds, number
+from cudnnaudit.readers.tables.table import TableReader, cells, heading, microseconds, number
 from cudnnaudit.readers.totals import NO_KERNELS
 
 _DURATION = re.compile(r"gpu__time_(?:duration|active)\.(?:sum|avg)|Duration")
@@ -26,14 +26,14 @@ _PIPE_IS_NO_PROOF = (
 
 
 @dataclass(slots=True)
-class _Launch:
+class _CountedLaunch:
     name: str
     calls: str
     line: int
     metrics: dict[str, tuple[str, str]] = field(default_factory=dict)
 
 
-class NcuCsv(Table):
+class NcuCsv(TableReader):
     format = "ncu"
 
     def __init__(self) -> None:
@@ -43,7 +43,7 @@ class NcuCsv(Table):
         self._last = ""
         self._wanted: list[str] = []
         self._units: dict[str, str] = {}
-        self._launches: dict[tuple[str | None, ...], _Launch] = {}
+        self._launches: dict[tuple[str | None, ...], _CountedLaunch] = {}
         self._decimal = "."
         self._has_pipe_counter = False
 
@@ -81,7 +81,7 @@ class NcuCsv(Table):
             self._units = row if any(row.values()) else self._units
             return
         key = tuple(row.get(name) for name in ("ID", "Process ID", "Kernel Name", "Block Size", "Grid Size", "Device"))
-        launch = self._launches.setdefault(key, _Launch(row["Kernel Name"], row.get("Invocations", "1"), line))
+        launch = self._launches.setdefault(key, _CountedLaunch(row["Kernel Name"], row.get("Invocations", "1"), line))
         if "Metric Name" in row:
             value = row.get("Metric Value") or row.get("Average", "")
             metrics = {row["Metric Name"]: (value, row.get("Metric Unit", ""))}
@@ -107,7 +107,7 @@ class NcuCsv(Table):
                 self.damaged(launch.line, str(error))
         self._launches.clear()
 
-    def _add(self, launch: _Launch) -> None:
+    def _add(self, launch: _CountedLaunch) -> None:
         calls, time = int(number(launch.calls, self._decimal)), None
         tensor_ops: dict[str, float] = {}
         for name, (value, unit) in launch.metrics.items():

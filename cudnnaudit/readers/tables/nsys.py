@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from cudnnaudit.readers.tables.table import NSYS_API_TABLE, RULER, Table, decimal_sign, microseconds, number
+from cudnnaudit.readers.tables.table import NSYS_API_TABLE, RULER, TableReader, decimal_sign, microseconds, number
 
 _HEADING = re.compile(
     r"\W*Time ?\(%\)\W+Total Time(?: \((?P<unit>\w+)\))?\W+(?P<count>Instances|Num Calls|Calls)\b(?P<rest>.*)"
@@ -13,7 +13,7 @@ _COLUMN = re.compile(r"\b(?:Avg|Average|Med|Min|Minimum|Max|Maximum|StdDev)\b")
 _GAP = re.compile(r"\s*\|\s*|\s{2,}|\t")
 
 
-class NsysText(Table):
+class NsysText(TableReader):
     format = "nsys-stats"
 
     def __init__(self) -> None:

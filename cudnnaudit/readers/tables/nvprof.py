@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from cudnnaudit.model.events import Device
-from cudnnaudit.readers.tables.table import API_TABLE, DURATION, Table, decimal_sign, microseconds, number
+from cudnnaudit.readers.tables.table import API_TABLE, DURATION, TableReader, decimal_sign, microseconds, number
 from cudnnaudit.readers.totals import NO_KERNELS
 
 _SUMMARY = re.compile(
@@ -21,7 +21,7 @@ _COPY = re.compile(rf"\s*{DURATION}\s+(?:{DURATION}|-)\s+-\s")
 _ONLY_MEMORY = "the table lists memory operations and no kernel"
 
 
-class NvprofText(Table):
+class NvprofText(TableReader):
     format = "nvprof"
 
     def __init__(self) -> None:

@@ -24,7 +24,7 @@ _WHOLE = 0.9
 _LISTED_DAMAGE = 10_000
 
 
-class Table(ABC):
+class TableReader(ABC):
     """Is given every line, and takes those of its own format."""
 
     format: str

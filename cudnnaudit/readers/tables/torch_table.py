@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 
 from cudnnaudit.model.profiles import Profile
-from cudnnaudit.readers.tables.table import RULER, Table, decimal_sign, microseconds, number
+from cudnnaudit.readers.tables.table import RULER, TableReader, decimal_sign, microseconds, number
 
 _COLUMN = re.compile(r"(?:Self )?(?:CPU|CUDA|GPU)(?: total| time avg| Mem)?(?: %)?|# of Calls|Number of Calls")
 _VALUE = r"-?\d[\d.,]*(?:e[-+]?\d+)?(?:%|[num]?s| [KMGT]?[bB])?|NaN|nan"
 _NOT_A_KERNEL = re.compile(r"aten::|autograd::|ProfilerStep|nccl:|.*#")
 
 
-class TorchTable(Table):
+class TorchTable(TableReader):
     """Its rows mix operators, annotations and kernels. Only a kernel has GPU time and, in no row, CPU time."""
 
     format = "torch-table"

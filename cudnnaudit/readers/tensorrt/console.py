@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from cudnnaudit.model.engines import Engine, Latency, Layer, LayerTime
+from cudnnaudit.model.engines import Latency, Layer, LayerTime, TensorRTEngine
 from cudnnaudit.model.events import Device
 from cudnnaudit.model.problems import Tensor
 from cudnnaudit.readers.limits import MAX_LINE_BYTES
@@ -65,7 +65,7 @@ class ConsoleReader:
                 self._feed(raw, number := number + 1)
             yield block  # A last line without its newline may be cut, and is left out.
 
-    def engine(self) -> Engine:
+    def engine(self) -> TensorRTEngine:
         facts = self._facts
         batch = max(
             int(facts.get("batch", 0)), int(facts.get("implicit batch", 0)) * (facts.get("implicit batch") != "1")
@@ -73,7 +73,7 @@ class ConsoleReader:
         major, _, minor = facts.get("capability", "").partition(".")
         # The option is printed for a loaded engine too, and then says nothing of it.
         asked = "" if "--loadEngine" in facts.get("command", "") else facts.get("precision", "")
-        return Engine(
+        return TensorRTEngine(
             "trtexec-log",
             layers=tuple(self._inspected or map(self._timings.named, self._built)),
             times=self._times,

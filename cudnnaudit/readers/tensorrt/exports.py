@@ -8,7 +8,7 @@ import statistics
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from cudnnaudit.model.engines import Engine, Latency, Layer, LayerTime
+from cudnnaudit.model.engines import Latency, Layer, LayerTime, TensorRTEngine
 from cudnnaudit.model.records import Damage
 from cudnnaudit.readers.limits import LimitError, plausible_us
 from cudnnaudit.readers.tensorrt.layers import from_entry
@@ -23,7 +23,7 @@ _BARE_BACKSLASH = re.compile(r'(\\["\\/bfnrtu])|\\')
 _NAN = re.compile(r'(?<=" : )-?nan(?:\(ind\))?')
 
 
-def read(blocks: Iterable[bytes]) -> tuple[Engine, list[Damage]]:
+def read(blocks: Iterable[bytes]) -> tuple[TensorRTEngine, list[Damage]]:
     data = bytearray()
     for block in blocks:
         data += block
@@ -52,7 +52,7 @@ def read(blocks: Iterable[bytes]) -> tuple[Engine, list[Damage]]:
                 Damage(line, f"an entry lacks {error}" if isinstance(error, KeyError) else "an entry is malformed")
             )
     kind = "layers" if start else "times" if latencies else "profile"
-    engine = Engine(
+    engine = TensorRTEngine(
         f"trtexec-{kind}", layers=tuple(layers), times=times, iterations=iterations, latency=_latency(latencies)
     )
     return engine, damage

@@ -1,0 +1,1 @@
+"""Paths to summaries: walking folders, choosing a reader, and spreading the files over cores or a cluster."""

@@ -1,0 +1,1 @@
+"""Replays single operations in a child process, and measures their fixes."""

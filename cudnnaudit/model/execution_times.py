@@ -1,0 +1,43 @@
+"""When each execution of a log ran."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from cudnnaudit.model.events import Execution
+
+_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Moment(NamedTuple):
+    """Times are microseconds on the log's clock, which is local and names no zone."""
+
+    start_us: int
+    end_us: int
+    """0 where the log does not tell."""
+    process: int
+    thread: int
+    operation: int
+    """An index into the input's operations."""
+
+
+class ExecutionTimes:
+    """Forty bytes for each execution."""
+
+    def __init__(self) -> None:
+        self._numbers = array("q")
+        self.order: list[int] = []
+        """For each number given to `add`, the operation that it became."""
+
+    def add(self, execution: Execution, number: int) -> None:
+        start, end = ((time - _EPOCH) // _MICROSECOND if time else 0 for time in (execution.time, execution.end))
+        self._numbers.extend((start, end, execution.process % 2**63, execution.thread % 2**63, number))
+
+    def __iter__(self) -> Iterator[Moment]:
+        numbers = iter(self._numbers)
+        for start, end, process, thread, number in zip(*[numbers] * 5, strict=True):
+            yield Moment(start, end, process, thread, self.order[number])

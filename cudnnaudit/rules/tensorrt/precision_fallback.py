@@ -1,0 +1,63 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import prod
+from typing import TYPE_CHECKING
+
+from cudnnaudit.model.audit import Operation, Run
+from cudnnaudit.model.names import Severity, Verdict
+from cudnnaudit.model.wording import counted, listed, type_name
+from cudnnaudit.rules.rule import Cause, grouped, layers, low_precisions, rule
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.engines import TensorRTEngine
+
+
+@rule("precision-fallback", Severity.WARNING)
+def precision_fallback(run: Run) -> Iterator[Cause]:
+    """TensorRT: a convolution of an FP16 or INT8 engine fell back to FP32, or to a tactic without Tensor Cores.
+
+    The builder times the tactics that fit its workspace, and weighs them against the reformats that they need. A
+    layer stays in FP32 if that wins, if it has no quantisation scales, or if it was pinned there. A build on a busy
+    GPU can choose wrongly.
+
+    Rebuild on an idle GPU with more workspace, and add `--fp16` to an INT8 build. An engine counts as FP16 or INT8 if
+    its build log says so, or if any of its convolutions is: trtexec prints `Precision: FP32` for every loaded engine.
+    """
+    for engine in run.engines:
+        if not (types := low_precisions(run, engine)):
+            continue
+        found = [op for op in layers(run, engine) if _is_fp32(op) or op.tensor_cores is Verdict.NO]
+        where = f"of an {listed(map(type_name, sorted(types)))} engine"
+        for (is_fp32, is_small), ops in grouped(found, lambda op: (_is_fp32(op), _is_small(op))):
+            what = "fell back to FP32" if is_fp32 else "ran a tactic without Tensor Cores"
+            message = f"{counted(len(ops), 'convolution layer')} {where} {what}"
+            if is_small:
+                why = "with under 8 input channels a group, or under 8 output positions, Tensor Cores gain little"
+                yield Cause(message, why, "nothing to change, unless the layer is costly", ops, Severity.NOTE)
+            else:
+                yield Cause(message, *_explain(engine, types, is_fp32=is_fp32), ops)
+
+
+def _is_small(op: Operation) -> bool:
+    """Such as a fully connected layer at batch 1, which multiplies a matrix with a vector."""
+    y = op.y.dims if op.y else ()
+    return op.problem.is_thin or (len(y) > 2 and min(y) > 0 and y[0] * prod(y[2:]) < 8)
+
+
+def _is_fp32(op: Operation) -> bool:
+    return op.problem.operand_type == "float32"
+
+
+def _explain(engine: TensorRTEngine, types: set[str], *, is_fp32: bool) -> tuple[str, str]:
+    why, fixes = "the builder timed it fastest among the tactics that it could use", ["rebuild on an idle GPU"]
+    if engine.lacked_workspace:
+        why += ", and the log says that some lacked workspace"
+        fixes.insert(0, "raise the workspace (--memPoolSize=workspace:MIB)")
+    if not is_fp32:
+        fixes.append("make the channel counts multiples of 8 (INT8: 32)")
+    elif "float16" not in types:
+        fixes.insert(0, "add --fp16, so that layers without INT8 scales need not use FP32")
+    else:
+        fixes.append("if accuracy allows, pin the layer with --precisionConstraints=obey --layerPrecisions=NAME:fp16")
+    return why, "; ".join(fixes)
