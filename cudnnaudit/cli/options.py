@@ -12,7 +12,7 @@ import click
 from cudnnaudit import api, rules
 from cudnnaudit.cli import console
 from cudnnaudit.cli.console import Exit, complain
-from cudnnaudit.inputs.scheduling import cluster
+from cudnnaudit.inputs import cluster
 from cudnnaudit.model.audit import Audit
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.names import Severity

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Generator, Sequence
+from contextlib import closing, nullcontext
+from typing import TYPE_CHECKING
 
 from cudnnaudit.errors import InputError, UsageError
 from cudnnaudit.inputs import reading
-from cudnnaudit.inputs.reading import Options
+from cudnnaudit.inputs.cores import core_count, process_pool
+from cudnnaudit.inputs.paths import Place, places_of, shareable_path
+from cudnnaudit.inputs.reading import ReadOptions
 from cudnnaudit.model.audit import Input, Reading
 from cudnnaudit.model.gpu import Gpu
-from cudnnaudit.readers.background import can_fork, cores
 from cudnnaudit.readers.source import Location, Progress, Source
 
 if TYPE_CHECKING:
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
 
 _WORTH_A_POOL = 1 << 18
 """Bytes on disk, which compressed can be hundreds of times as many."""
-_CONNECT_SECONDS = 10
-_ORPHAN_SECONDS = 0.5
 
 
 def read_all(
@@ -35,17 +34,20 @@ def read_all(
     jobs: int | None = 1,
     executor: Executor | None = None,
 ) -> list[Reading]:
-    """In argument order. An input that cannot be read gives a reading with its `error`."""
+    """One reading for each input, in argument order. An input that cannot be read gives a reading with its `error`."""
     if not paths:
         raise UsageError("there is no input to check")
     if jobs is not None and jobs < 1:
         raise UsageError("jobs must be at least 1")
-    places = _distinct(place for path in paths for place in _expand(path))
-    files = {index: os.fspath(place) for index, place in enumerate(places) if _is_shareable(place, executor)}
+    places = places_of(paths)
+    shareable = (shareable_path(place, on_cluster=executor is not None) for place in places)
+    files = {index: path for index, path in enumerate(shareable) if path is not None}
     sizes = {index: os.path.getsize(path) if os.path.isfile(path) else 0 for index, path in files.items()}
-    workers = min(jobs or (cores() if sum(sizes.values()) > _WORTH_A_POOL else 1), len(files))
-    # With cores to spare, a large file is read by two.
-    options = Options(given, every_operator, may_fork=executor is None and (jobs or cores()) >= 2 * max(workers, 1))
+    total_size = sum(sizes.values())
+    cores = jobs or core_count()
+    workers = min(cores, len(files)) if jobs or total_size > _WORTH_A_POOL else 1
+    has_spare_cores = cores >= 2 * max(workers, 1)
+    options = ReadOptions(given, every_operator, may_fork=has_spare_cores and executor is None)
     done: dict[int, Reading] = {}
     if executor or workers > 1:
         largest_first = {index: files[index] for index in sorted(files, key=lambda index: -sizes[index])}
@@ -53,46 +55,22 @@ def read_all(
             for index, result in results:
                 done[index] = result
                 if progress:
-                    progress(files[index], sum(sizes[each] for each in done), sum(sizes.values()))
-    return [done.get(index) or _read(place, index, options, progress) for index, place in enumerate(places)]
+                    progress(files[index], sum(sizes[each] for each in done), total_size)
+    return [done.get(index) or _read_here(place, index, options, progress) for index, place in enumerate(places)]
 
 
-@contextmanager
-def cluster(address: str) -> Iterator[Executor]:
-    """A Dask cluster whose workers have cudnnaudit, and see the files under the same paths."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise UsageError("--scheduler needs Dask: install cudnnaudit with the extra `cluster`") from None
-    try:
-        client = cast(Any, Client)(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise UsageError(f"{address}: no Dask scheduler answers there ({error})") from None
-    with client:
-        try:
-            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-        except Exception:  # Its class has changed between versions.
-            raise UsageError(f"{address}: the Dask scheduler has no workers") from None
-        yield client.get_executor(pure=False)
-
-
-def read_file(path: str, name: str, index: int, options: Options) -> Reading:
-    """The step that runs on a worker, whose working folder may not be ours."""
+def read_file(path: str, name: str, index: int, options: ReadOptions) -> Reading:
+    """The step that runs on a worker. `path` is absolute, because the worker's folder may not be ours."""
     try:
         return reading.read(Source(path, name=name), index, options)
     except InputError as error:
         return _unreadable(name, error.cause)
 
 
-def _read(
-    place: Location | Source | InputError,
-    index: int,
-    options: Options,
-    progress: Progress | None,
-) -> Reading:
+def _read_here(place: Place, index: int, options: ReadOptions, progress: Progress | None) -> Reading:
+    if isinstance(place, InputError):
+        return _unreadable(place.path, place.cause)
     try:
-        if isinstance(place, InputError):
-            raise place
         source = place if isinstance(place, Source) else Source(place, progress)
         return reading.read(source, index, options)
     except InputError as error:
@@ -103,41 +81,14 @@ def _unreadable(name: str, cause: str) -> Reading:
     return Reading(Input(name, "unreadable", error=cause), notes=(f"{name} was not audited: {cause}.",))
 
 
-def _expand(path: Location | Log) -> Sequence[Any]:
-    if isinstance(source := getattr(path, "source", None), Source):
-        return [source]
-    try:
-        return reading.expand(cast(Location, path))
-    except InputError as error:
-        return [error]
-
-
-def _distinct(places: Iterable[Any]) -> list[Any]:
-    """A path counts once, however often patterns and folders name it."""
-    found: dict[object, Any] = {}
-    for place in places:
-        found.setdefault(os.path.abspath(place) if isinstance(place, (str, os.PathLike)) else object(), place)
-    return list(found.values())
-
-
-def _is_shareable(place: object, executor: Executor | None) -> bool:
-    """Pipes and streams are ours alone. A cluster may see a file that we do not."""
-    if (
-        not isinstance(place, (str, os.PathLike))
-        or os.fspath(place) == "-"
-        or os.fspath(place).startswith(("/dev/fd/", "/dev/std", "/proc/"))
-    ):
-        return False
-    return os.path.isfile(place) or (executor is not None and not os.path.exists(place))
-
-
 def _scattered(
-    executor: Executor | None, workers: int, files: dict[int, str], options: Options
+    executor: Executor | None, workers: int, files: dict[int, str], options: ReadOptions
 ) -> Generator[tuple[int, Reading], None, None]:
+    """Each file's index and reading as it is finished, by the executor or else by a pool of `workers` processes."""
     from concurrent.futures import BrokenExecutor, as_completed
 
     lost = []
-    with _pool(executor, workers) as pool:
+    with nullcontext(executor) if executor else process_pool(workers) as pool:
         futures = {
             pool.submit(read_file, os.path.abspath(name), name, index, options): index for index, name in files.items()
         }
@@ -156,37 +107,4 @@ def _scattered(
                 future.cancel()
     # One killed worker, mostly for want of memory, takes the whole pool along. So each file gets a pool of its own.
     for index in lost:
-        yield from _scattered(None, 1, {index: files[index]}, options)
-
-
-@contextmanager
-def _pool(executor: Executor | None, workers: int) -> Iterator[Executor]:
-    if executor:
-        yield executor
-        return
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
-
-    context = multiprocessing.get_context("fork" if can_fork() else "spawn")
-    others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(workers, context, _start_worker, (os.getpid(),)) as pool:
-        try:
-            yield pool
-        except BaseException:
-            for worker in set(multiprocessing.active_children()) - others:
-                worker.kill()
-            raise
-
-
-def _start_worker(parent: int) -> None:
-    """Ctrl-C is the parent's to handle. If that is killed, its workers would wait forever and hold its output open."""
-    import signal
-
-    def end_with_parent(*_: object) -> None:
-        if os.getppid() != parent:
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if hasattr(signal, "setitimer"):  # Not a thread, which would keep the worker from forking.
-        signal.signal(signal.SIGALRM, end_with_parent)
-        signal.setitimer(signal.ITIMER_REAL, _ORPHAN_SECONDS, _ORPHAN_SECONDS)
+        yield from _scattered(executor=None, workers=1, files={index: files[index]}, options=options)

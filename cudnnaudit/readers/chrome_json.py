@@ -19,7 +19,7 @@ _BETWEEN = re.compile(rb'\}\s*,\s*(?=\{\s*"(?:ph|name|cat|args|pid|ts)")')
 _DECODE_ERRORS = (msgspec.MsgspecError, UnicodeDecodeError)
 
 
-class Event(msgspec.Struct, gc=False):
+class TraceEvent(msgspec.Struct, gc=False):
     ph: str = ""
     cat: str | None = None
     name: str = ""
@@ -30,7 +30,7 @@ class Event(msgspec.Struct, gc=False):
     args: msgspec.Raw = msgspec.Raw(b"{}")
 
 
-_decode_events = msgspec.json.Decoder(list[Event]).decode
+_decode_events = msgspec.json.Decoder(list[TraceEvent]).decode
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -47,7 +47,7 @@ class EventStream:
             raise LimitError(f"over {_MAX_DAMAGE:,} events of the trace are broken; the first: {self.damage[0].reason}")
         self.damage.append(Damage(self._line, reason))
 
-    def __iter__(self) -> Iterator[Event]:
+    def __iter__(self) -> Iterator[TraceEvent]:
         buffer, closing = bytearray(), None
         for block in self._blocks:
             buffer += block
@@ -64,7 +64,7 @@ class EventStream:
                 yield from self._take(buffer, len(buffer) - len(block))
         yield from self._last(bytes(buffer).rstrip() + (closing or b""))
 
-    def _take(self, buffer: bytearray, search_from: int) -> Iterator[Event]:
+    def _take(self, buffer: bytearray, search_from: int) -> Iterator[TraceEvent]:
         # A cut that only looks like the end of an event leaves invalid JSON, so a batch that decodes was cut rightly.
         cuts = [(m.start() + 1, m.end()) for m in _BETWEEN.finditer(buffer, max(search_from, len(buffer) - (1 << 16)))]
         cuts = cuts or [(m.start() + 1, m.end()) for m in _BETWEEN.finditer(buffer, search_from)]
@@ -82,7 +82,7 @@ class EventStream:
             yield from self._one_by_one(bytes(buffer[:resume]) + b'{"ph"')
             del buffer[:resume]
 
-    def _last(self, text: bytes) -> Iterator[Event]:
+    def _last(self, text: bytes) -> Iterator[TraceEvent]:
         events = self._ending(text)
         if events is None:
             tail = yield from self._one_by_one(text)
@@ -91,7 +91,7 @@ class EventStream:
                 self.report("the trace is cut short")
         yield from events or ()
 
-    def _ending(self, text: bytes) -> list[Event] | None:
+    def _ending(self, text: bytes) -> list[TraceEvent] | None:
         """Decodes the last events together with the members that follow them."""
         raw = self._members(b'{"traceEvents":[' + text).get("traceEvents")
         try:
@@ -99,7 +99,7 @@ class EventStream:
         except _DECODE_ERRORS:
             return None
 
-    def _one_by_one(self, text: bytes) -> Generator[Event, None, bytes]:
+    def _one_by_one(self, text: bytes) -> Generator[TraceEvent, None, bytes]:
         """Yields each sound event before the last, and returns the text from the last on."""
         start = 0
         for match in _BETWEEN.finditer(text):

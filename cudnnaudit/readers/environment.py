@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
+from cudnnaudit.readers.interface import Chunk, Contents
 from cudnnaudit.readers.prefixes import Prefixes
 
-_SIGNS = (b"PyTorch version:", b"PyTorch built with:", b"TensorRT Version:")
+_LONGEST_VALUE = 200
 # The first pattern of a key that matches counts. collect_env's own "cuDNN version" lists the system's library, which
 # PyTorch's wheels do not use, so it comes last and only where it is one plain number.
 _PATTERNS = {
@@ -42,14 +43,26 @@ _SETTING = re.compile(r"\b(USE_\w+|PERF_WITH_\w+|BLAS(?:_INFO)?|LAPACK_INFO)=(\w
 _SWITCHES = {"1": "ON", "True": "ON", "0": "OFF", "False": "OFF"}
 
 
-def read(head: bytes) -> dict[str, str]:
-    if not any(sign in head for sign in _SIGNS):
-        return {}
+class EnvironmentReader:
+    def __init__(self, head: bytes) -> None:
+        self._facts = _facts(head)
+
+    def feed(self, chunk: Chunk, line: int) -> None:
+        """Such a report is short and comes first, so only the text's first block is searched."""
+
+    def contents(self) -> Contents:
+        return Contents(environment=tuple(self._facts.items()))
+
+
+reader = EnvironmentReader
+
+
+def _facts(head: bytes) -> dict[str, str]:
     text = "\n".join(map(Prefixes(head).strip, head.split(b"\n")))
     found = {}
     for key, patterns in _PATTERNS.items():
         if match := next(filter(None, (re.search(pattern, text, re.M) for pattern in patterns)), None):
-            found[key] = match[1].strip()[:200]
+            found[key] = match[1].strip()[:_LONGEST_VALUE]
     if debug := _DEBUG.get(found.pop("debug build", "").lower()):
         found["debug build"] = debug
     if settings := re.search(r"Build settings: (.*)", text):

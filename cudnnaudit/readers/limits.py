@@ -7,8 +7,11 @@ from cudnnaudit.errors import InputError
 
 MAX_LINE_BYTES = 16 << 20
 MAX_DAMAGE = 500_000
+LISTED_DAMAGE = 100
+"""How many of an input's damaged places its summary keeps."""
 MAX_COUNT = 2**53
-"""Of calls, and of a tensor's size along one axis."""
+"""The most calls, and the largest size of a tensor along one axis. A float holds every integer up to it."""
+_MAX_AXES = 63
 _SHORTEST_US, _LONGEST_US = 1e-6, 1e15
 
 
@@ -26,9 +29,9 @@ def plausible_us(time: float) -> float:
 
 def plausible_dims(value: object) -> tuple[int, ...]:
     """Empty unless the value is a list of sizes that a tensor can have."""
-    is_sizes = isinstance(value, (list, tuple)) and len(value) < 64 and all(type(size) is int for size in value)
-    sizes: tuple[int, ...] = tuple(value) if is_sizes else ()  # type: ignore[arg-type]
-    return sizes if all(abs(size) < MAX_COUNT for size in sizes) else ()
+    if not isinstance(value, (list, tuple)) or len(value) > _MAX_AXES:
+        return ()
+    return tuple(value) if all(type(size) is int and abs(size) < MAX_COUNT for size in value) else ()
 
 
 class LimitError(ValueError):

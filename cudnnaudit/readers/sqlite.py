@@ -13,6 +13,7 @@ from typing import Any
 from cudnnaudit.errors import InputError
 from cudnnaudit.model.events import Device
 from cudnnaudit.model.profiles import Launch, Profile
+from cudnnaudit.readers.interface import Contents, OpenInput
 from cudnnaudit.readers.limits import plausible_us
 from cudnnaudit.readers.source import Source
 from cudnnaudit.readers.totals import NO_KERNELS, Totals
@@ -33,7 +34,15 @@ _ID_MASK = 0xFFFFFF
 """nsys packs a process id and a thread id into 24 bits each."""
 
 
-def read(source: Source) -> Profile:
+def recognises(head: bytes) -> bool:
+    return head.startswith(b"SQLite format 3\0")
+
+
+def read(opened: OpenInput) -> Contents:
+    return Contents(profiles=(_profile(opened.source),))
+
+
+def _profile(source: Source) -> Profile:
     with ExitStack() as stack:
         path = source.plain_path
         if path is None:
@@ -59,7 +68,10 @@ def _nsys(database: sqlite3.Connection, tables: set[str]) -> Profile:
     if "CUPTI_ACTIVITY_KIND_KERNEL" not in tables:
         return Profile("nsys-sqlite", remarks=(NO_KERNELS,))
     calls = {(row[0], row[1]): row[2:] for row in _optional(database, _NSYS_CALLS)}
-    totals, launches, replayed, processes = Totals(), [], 0, set()
+    totals = Totals()
+    launches: list[Launch] = []
+    processes: set[int] = set()
+    replayed = 0
     for name, duration, process, correlation in database.execute(_NSYS_KERNELS):
         totals.add(str(name), 1, duration / 1000)
         if call := calls.get((process, correlation)):
@@ -73,10 +85,10 @@ def _nsys(database: sqlite3.Connection, tables: set[str]) -> Profile:
                 )
     start = _optional(database, "SELECT utcEpochNs FROM TARGET_INFO_SESSION_START_TIME")
     return Profile(
-        "nsys-sqlite",
-        totals.kernels(),
-        _device(database, *_NSYS_DEVICES),
-        tuple(sorted(launches)) if start else (),
+        format="nsys-sqlite",
+        kernels=totals.kernels(),
+        device=_device(database, *_NSYS_DEVICES),
+        launches=tuple(sorted(launches)) if start else (),
         epoch_us=start[0][0] / 1000 if start else None,
         processes=frozenset(processes),
         replayed=replayed,
@@ -100,8 +112,9 @@ def _nvprof(database: sqlite3.Connection, tables: set[str]) -> Profile:
 
 
 def _device(database: sqlite3.Connection, *queries: str) -> Device | None:
-    """None also where the machine has GPUs of several kinds."""
-    rows = next((found for query in queries if (found := set(_optional(database, query)))), set())
+    """The GPU that the first query with a result names. None also where the machine has GPUs of several kinds."""
+    results = (_optional(database, query) for query in queries)
+    rows = set(next(filter(None, results), []))
     if len(rows) != 1:
         return None
     name, major, minor = rows.pop()
@@ -109,7 +122,7 @@ def _device(database: sqlite3.Connection, *queries: str) -> Device | None:
 
 
 def _optional(database: sqlite3.Connection, query: str) -> list[Any]:
-    """Tables and columns come and go between versions."""
+    """The query's rows, or none if it fails: tables and columns come and go between versions."""
     try:
         return database.execute(query).fetchall()
     except sqlite3.OperationalError:

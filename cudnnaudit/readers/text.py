@@ -1,58 +1,54 @@
-"""One pass over a text, which can hold log records, profilers' tables and trtexec's output all at once."""
+"""One pass over a text, which can hold a cuDNN log's records and every registered text format at once."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from cudnnaudit.model.records import Damage
-from cudnnaudit.readers import detect
+from cudnnaudit.readers import registry
 from cudnnaudit.readers.cudnn_log.skimming import Piece, Skimmer, chunks
-from cudnnaudit.readers.prefixes import Prefixes
-from cudnnaudit.readers.source import Source
-from cudnnaudit.readers.tables import TableFinder
+from cudnnaudit.readers.interface import Contents, OpenInput, merged
 
-if TYPE_CHECKING:
-    from cudnnaudit.model.engines import TensorRTEngine
-    from cudnnaudit.model.profiles import Profile
-
-_SHORT = 64 << 10
+_SHORT_BYTES = 64 << 10
+_CHUNKS_BETWEEN_POSITIONS = 64
+"""Progress moves on this often even where no record is wanted."""
 
 
-class Batch(NamedTuple):
+class WantedPieces(NamedTuple):
+    """The parts of one chunk that the log's parser must see."""
+
     pieces: list[Piece]
     position: int
-    """In the file."""
+    """How many bytes of the stored file have been read."""
 
 
-class Rest(NamedTuple):
-    """All that is not a wanted log record."""
+class TextEnd(NamedTuple):
+    """What is known only when the whole text has been seen."""
 
     passed: int
-    """How many records were passed over."""
+    """How many log records were passed over as not wanted."""
     broken: Damage | None
-    profiles: list[Profile]
-    engine: TensorRTEngine | None
-    environment: dict[str, str]
+    """Where a compressed stream ended too soon."""
+    contents: Contents
+    """What the other formats' readers found."""
 
 
 def is_short(head: bytes) -> bool:
-    """Then every record is parsed, so that all damage is found."""
-    return len(head) < _SHORT
+    """Whether the text is so short that every record is parsed, and so all damage found."""
+    return len(head) < _SHORT_BYTES
 
 
-def survey(source: Source, head: bytes, blocks: Iterable[bytes]) -> Iterator[Batch | Rest]:
-    """The log's wanted pieces, and at the end the rest."""
-    skimmer, tables, console = Skimmer(skips=not is_short(head)), TableFinder(Prefixes(head)), None
-    if detect.has_trtexec_log(head):
-        from cudnnaudit.readers.tensorrt.console import ConsoleReader
-
-        console = ConsoleReader(Prefixes(head))
-        blocks = console.watch(blocks)
-    for number, chunk in enumerate(chunks(blocks)):
-        tables.feed(chunk, skimmer.line)
-        if (pieces := skimmer.pieces(chunk)) or number % 64 == 0:
-            yield Batch(pieces, source.position)
+def survey(opened: OpenInput) -> Iterator[WantedPieces | TextEnd]:
+    """Yields the log's wanted pieces, and last a `TextEnd`."""
+    source = opened.source
+    skimmer = Skimmer(skips=not is_short(opened.head))
+    readers = registry.text_readers(opened.head)
+    for number, chunk in enumerate(chunks(opened.blocks)):
+        for reader in readers:
+            reader.feed(chunk, skimmer.line)
+        pieces = skimmer.pieces(chunk)
+        if pieces or number % _CHUNKS_BETWEEN_POSITIONS == 0:
+            yield WantedPieces(pieces, source.position)
     broken = Damage(skimmer.line, source.broken) if source.broken else None
-    engine, environment = (console.engine(), console.environment()) if console else (None, {})
-    yield Rest(skimmer.passed, broken, tables.profiles(), engine, environment)
+    yield TextEnd(skimmer.passed, broken, merged(reader.contents() for reader in readers))

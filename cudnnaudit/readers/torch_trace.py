@@ -12,7 +12,7 @@ import msgspec
 
 from cudnnaudit.model.events import Device
 from cudnnaudit.model.profiles import Argument, Launch, Operator, Profile
-from cudnnaudit.readers.chrome_json import Event, EventStream
+from cudnnaudit.readers.chrome_json import EventStream, TraceEvent
 from cudnnaudit.readers.limits import MAX_COUNT, plausible_dims, plausible_us
 from cudnnaudit.readers.totals import Totals
 
@@ -98,7 +98,7 @@ class _Trace:
         """Traces that were put together use each id again, in order."""
         self._arguments: dict[tuple[Argument, ...], tuple[Argument, ...]] = {}
 
-    def add(self, event: Event) -> None:
+    def add(self, event: TraceEvent) -> None:
         if event.cat in _KERNEL_CATEGORIES:
             link, name, duration = _decode_link(event.args), sys.intern(event.name), plausible_us(float(event.dur))
             self.device = link.device
@@ -163,7 +163,7 @@ def _environment(header: Mapping[str, object]) -> Iterator[tuple[str, str]]:
             yield key, f"{number // 1000}.{number % 1000 // 10}"
 
 
-def _read_arguments(event: Event) -> tuple[Argument, ...]:
+def _read_arguments(event: TraceEvent) -> tuple[Argument, ...]:
     raw = _decode_arguments(event.args)
     columns = (raw.types, raw.dims or raw.old_dims, raw.strides, raw.values)
     rows = ([column[i] if i < len(column) else None for column in columns] for i in range(len(columns[1])))

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import sys
 import time
 
 from cudnnaudit.evidence.gpus import parse_gpu
@@ -82,6 +81,4 @@ def serve():
     from cudnnaudit.live.replay import worker
 
     machine = Machine(parse_gpu(os.environ.get("FAKE_GPU", "H100")), Version(9, 19, 0), "2.11.0")
-    worker.serve(
-        sys.stdin.buffer, sys.stdout.buffer, {"machine": lambda: machine, "observe": observe, "measure": measure}
-    )
+    worker.serve(worker.connect(), {"machine": lambda: machine, "observe": observe, "measure": measure})

@@ -61,7 +61,6 @@ FORMS = {
     "no markers": lambda text: re.sub(r"(?m)^[IiWwEe]! ", "", text),
     "Windows addresses": lambda text: re.sub(r"0x([0-9a-f]+)", lambda match: match[1].upper().rjust(16, "0"), text),
     "carriage returns": lambda text: text.replace("\n", "\r"),
-    "utf-16 without a BOM": lambda text: text.encode("utf-16-le"),
     "callback": lambda text: re.sub(r"(?m)^[IiWwEe]! ", "", text).replace("\n", "\0"),
     "srun": each_line(lambda line, _: f"0: {line}"),
     "julia": lambda text: re.sub(r"(?m)^[iwe]! +", "│ ", re.sub("([IWE])! ", lambda match: JULIA[match[1]], text)),
@@ -125,6 +124,14 @@ def test_a_second_process_reads_a_large_log_to_the_same_result(saved, form):
     path = saved(FORMS.get(form, str)((FILLER * 12 + CLEAN) * 3 + legacy()[:-90]))
     alone, shared = (subprocess.run([*COMMAND, path, "--jobs", jobs], capture_output=True).stdout for jobs in "12")
     assert alone == shared and b"1 damaged" in alone
+
+
+def test_the_second_process_reads_a_file_on_standard_input(saved):
+    with saved(gzip.compress((FILLER * 3 + CLEAN).encode())).open("rb") as file:
+        shared = subprocess.run([*COMMAND, "-", "--jobs", "2"], stdin=file, capture_output=True).stdout
+        file.seek(0)
+        alone = subprocess.run([*COMMAND, "-", "--jobs", "1"], stdin=file, capture_output=True).stdout
+    assert alone == shared and b"convolution" in alone
 
 
 def test_a_log_that_is_still_being_written(saved):
@@ -214,6 +221,13 @@ def test_a_pipe_can_be_read_twice():
     with open(read_end, "rb") as pipe:
         log = cudnnaudit.parse(pipe)
     assert list(log) == list(log) == list(parse(CLEAN))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("read", [parse, check])
+def test_utf16_without_a_bom_is_refused_by_name(read, encoding):
+    with pytest.raises(cudnnaudit.InputError, match="UTF-16 text without a byte order mark"):
+        read(("█ 50%\n" + CLEAN).encode(encoding))
 
 
 def test_a_text_file_object_is_refused():

@@ -142,6 +142,13 @@ def test_a_log_is_a_sequence():
             log[index]
 
 
+def test_a_frame_tells_each_records_device_handle_and_stream():
+    other = legacy().replace("GPU=0; Handle=0x10; StreamId=(nil) (defaultStream)", "GPU=3; Handle=0x20; StreamId=0x7f")
+    frame = parse(legacy() + other).to_frame()
+    assert frame[["device", "handle", "stream"]].values.tolist() == [[0, 0x10, 0], [3, 0x20, 0x7F]]
+    assert list(frame.columns[-5:]) == ["device", "fields", "messages", "handle", "stream"]
+
+
 def test_to_frame():
     frame = parse(legacy() + traceback("cudnnCreate", "no driver")).to_frame()
     assert list(frame.severity) == ["info", "error"]

@@ -9,7 +9,6 @@ import pytest
 
 from cudnnaudit import InputError
 from cudnnaudit.readers.cudnn_log.skimming import chunks
-from cudnnaudit.readers.prefixes import Prefixes
 from cudnnaudit.readers.tables import TableFinder
 from tests.trace_writer import FALLBACK, PLAIN, TENSOR, database, launch, nsys_export, summary, totals
 from tests.writer import DEFAULT, SAMPLES, check, legacy
@@ -160,10 +159,10 @@ def test_csv_saved_again_by_a_spreadsheet(form, delimiter):
 
 
 def found(blocks):
-    finder = TableFinder(Prefixes())
+    finder = TableFinder(head=b"")
     for chunk in chunks(blocks):
         finder.feed(chunk, 1)
-    return [kernel for profile in finder.profiles() for kernel in profile.kernels]
+    return [kernel for profile in finder.contents().profiles for kernel in profile.kernels]
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -1,16 +1,15 @@
-"""The child process that replays convolutions. It answers pickled requests on its standard streams."""
+"""The child process that replays convolutions. It answers the requests that a `Child` sends."""
 
 from __future__ import annotations
 
 import os
-import pickle
 import statistics
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from math import inf
-from typing import IO, Any
+from typing import Any
 
 from cudnnaudit.errors import MissingError
 from cudnnaudit.live.replay.child import Stage
@@ -20,36 +19,57 @@ from cudnnaudit.model.audit import Operation
 from cudnnaudit.model.records import Version
 from cudnnaudit.model.reproduction import Machine, ReplayMeasurement, Timing
 
+if sys.platform == "win32":
+    from multiprocessing.connection import PipeConnection as Connection
+else:
+    from multiprocessing.connection import Connection
+
 EXACT_RESULT = "exact result"
+"""The stage in which the result is computed against which the fixes' errors are measured."""
 _LONG_US = 50_000
+_HOPELESS_RATIO = 2
+"""A fix is timed only once if that takes this many times as long as the original, and over `_LONG_US`."""
+_QUOTED_CHARACTERS = 200
 
 
 def main() -> None:
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # Whatever a library prints must not land among the answers.
+    parent = connect()
     try:
         require_gpu()
     except MissingError as error:
-        _send(answers, error)
+        parent.send(error)
         return
-    serve(sys.stdin.buffer, answers, {"machine": machine, "observe": observe, "measure": measure})
+    serve(parent, {"machine": machine, "observe": observe, "measure": measure})
 
 
-def serve(requests: IO[bytes], answers: IO[bytes], functions: dict[str, Callable[..., Any]]) -> None:
-    _send(answers, None)
-    with suppress(EOFError):
+def connect() -> Connection:
+    """This process's end of the connection, whose handle is its argument."""
+    handle = int(sys.argv[1])
+    # A program that a library starts must not hold the connection open, or a crash would look like a hang.
+    if sys.platform == "win32":
+        os.set_handle_inheritable(handle, False)
+    else:
+        os.set_inheritable(handle, False)
+    return Connection(handle)
+
+
+def serve(parent: Connection, functions: dict[str, Callable[..., Any]]) -> None:
+    """Says that it is ready, and calls the functions by name until the parent is gone. A generator answers often."""
+    parent.send(None)
+    with suppress(EOFError, ConnectionError):
         while True:
-            name, arguments = pickle.load(requests)
+            name, arguments = parent.recv()
             try:
                 result = functions[name](*arguments)
-                for answer in result if isinstance(result, Iterator) else [result]:
-                    _send(answers, answer)
+                answers = result if isinstance(result, Iterator) else [result]
+                for answer in answers:
+                    parent.send(answer)
             except Exception as error:  # Whatever it is, it costs this request only.
-                _send(answers, RuntimeError(cause(error)))
+                parent.send(RuntimeError(cause(error)))
 
 
 def cause(error: Exception) -> str:
-    text = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+    text = str(error).strip().partition("\n")[0][:_QUOTED_CHARACTERS] or type(error).__name__
     return "it does not fit in this GPU's memory" if "out of memory" in text or "ALLOC_FAILED" in text else text
 
 
@@ -82,18 +102,22 @@ def measure(cases: Sequence[Case], with_errors: bool) -> Iterator[Stage | list[R
         yield Stage(EXACT_RESULT)
         exact = measuring.exact_result(cases[0], values)
         torch.cuda.synchronize()
-    calls, results, hopeless = {}, {}, inf
+    calls: dict[Case, Callable[[], Any]] = {}
+    results: dict[Case, ReplayMeasurement] = {}
+    hopeless_us = inf
     for case in cases:
         yield Stage(case)
         try:
             call = _warm_call(case, values)
             once = measuring.microseconds(call, 1, 0)
-            if once > hopeless:  # Its rounds could take minutes, and tell no more.
+            if once > hopeless_us:  # Its rounds could take minutes, and tell no more.
                 results[case] = ReplayMeasurement(Timing(once, once, once))
                 continue
-            hopeless = max(2 * once, _LONG_US) if case == cases[0] else hopeless
+            if case == cases[0]:
+                hopeless_us = max(_HOPELESS_RATIO * once, _LONG_US)
             error = None if exact is None else measuring.relative_error(cases[0], call(), exact)
-            results[case], calls[case] = ReplayMeasurement(None, error, _watched(call).tensor_cores), call
+            results[case] = ReplayMeasurement(None, error, _watched(call).tensor_cores)
+            calls[case] = call
         except RuntimeError as failure:
             results[case] = ReplayMeasurement(failure=cause(failure))
             torch.cuda.synchronize()  # It raises if this case has spoilt the GPU for the others.
@@ -110,7 +134,8 @@ def _warm_call(case: Case, values: list[Any]) -> Callable[[], Any]:
     from cudnnaudit.live.replay.standalone.operands import operands
     from cudnnaudit.live.replay.standalone.pytorch_call import pytorch_call
 
-    call = (c_call if case.math_type else pytorch_call)(case, *operands(case, values))
+    make_call = c_call if case.math_type else pytorch_call
+    call = make_call(case, *operands(case, values))
     call()
     torch.cuda.synchronize()
     return call
@@ -124,8 +149,3 @@ def _watched(call: Callable[[], Any]) -> Operation:
     if not audit.report.convolutions:
         raise RuntimeError(" ".join(("neither its log nor its trace shows the convolution.", *audit.report.notes)))
     return audit.report.convolutions[0]
-
-
-def _send(answers: IO[bytes], answer: object) -> None:
-    answers.write(pickle.dumps(answer))
-    answers.flush()

@@ -8,8 +8,8 @@ from datetime import datetime
 from cudnnaudit.model.names import LogLevel
 from cudnnaudit.model.records import Address, Call, Damage, Field, Fields, Message
 from cudnnaudit.readers.cudnn_log.framing import Frame
-from cudnnaudit.readers.cudnn_log.grammar import BadLineError, Header, Origin, parse_line
-from cudnnaudit.readers.cudnn_log.lines import Line, LineRole
+from cudnnaudit.readers.cudnn_log.grammar import BadLineError, RecordHeader, RecordOrigin, parse_line
+from cudnnaudit.readers.cudnn_log.lines import LineRole, LogLine
 from cudnnaudit.readers.cudnn_log.nesting import nest
 
 
@@ -23,7 +23,7 @@ def build_call(frame: Frame) -> Call | Damage:
 def _build(frame: Frame) -> Call:
     assert frame.header is not None
     header = parse_line(frame.header.text)[0]
-    if not isinstance(header, Header):
+    if not isinstance(header, RecordHeader):
         raise BadLineError("its header is cut short")
     if frame.body[-1].role is not LineRole.ORIGIN and frame.header.level:  # A traceback that cuDNN cut off.
         contents = _contents(frame.body, frame.header.level, 0, False)
@@ -34,7 +34,7 @@ def _build(frame: Frame) -> Call:
     *body, time_line, origin_line = frame.body
     *run_on, time = parse_line(time_line.text)
     origin = parse_line(origin_line.text)[0]
-    if not isinstance(time, datetime) or not isinstance(origin, Origin):
+    if not isinstance(time, datetime) or not isinstance(origin, RecordOrigin):
         raise BadLineError("its Time: line is missing")
     level = frame.header.level or origin_line.level
     if origin_line.level not in (None, level):
@@ -49,7 +49,7 @@ def _build(frame: Frame) -> Call:
 
 
 def _contents(
-    body: Sequence[Line], level: LogLevel | None, margin: int, ends_in_time: bool
+    body: Sequence[LogLine], level: LogLevel | None, margin: int, ends_in_time: bool
 ) -> tuple[Fields, tuple[Message, ...]]:
     fields: list[Field] = []
     indents: list[int] = []

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from cudnnaudit.model.names import LogLevel
 from cudnnaudit.model.records import Damage
-from cudnnaudit.readers.cudnn_log.lines import Line, LineRole, unwrap
+from cudnnaudit.readers.cudnn_log.lines import LineRole, LogLine, unwrap
 from cudnnaudit.readers.limits import LimitError
 
 MAX_RECORD_BYTES = 16 << 20
@@ -26,8 +26,8 @@ class Frame:
     """The lines of one record, not yet parsed."""
 
     line: int
-    header: Line | None
-    body: list[Line] = field(default_factory=list)
+    header: LogLine | None
+    body: list[LogLine] = field(default_factory=list)
     size: int = 0
     marked: bool | None = None
     fault: str | None = None
@@ -82,7 +82,7 @@ class Framer:
         return self._release()
 
     @staticmethod
-    def _takes_unmarked(frame: Frame, line: Line) -> bool:
+    def _takes_unmarked(frame: Frame, line: LogLine) -> bool:
         """Between marked lines, an unmarked one is the program's output, or else a sign of damage."""
         if line.role is LineRole.CONTINUATION:
             return bool(frame.body) and "Reason:" in frame.body[-1].text

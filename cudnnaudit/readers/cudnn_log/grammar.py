@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
-import cudnnaudit
 from cudnnaudit.model.names import LogLevel
 from cudnnaudit.model.records import Address, Constant, Field, Message, Version
 from cudnnaudit.readers.limits import LimitError
@@ -31,12 +30,12 @@ class BadLineError(ValueError):
     """The grammar rejects a line."""
 
 
-class Header(NamedTuple):
+class RecordHeader(NamedTuple):
     function: str
     version: Version | None
 
 
-class Origin(NamedTuple):
+class RecordOrigin(NamedTuple):
     process: int
     thread: int
     device: int | None
@@ -45,13 +44,14 @@ class Origin(NamedTuple):
     settings: tuple[tuple[str, str], ...] = ()
 
 
-Item = Header | Origin | Message | Field | datetime
+Item = RecordHeader | RecordOrigin | Message | Field | datetime
 
 
 def grammar_text() -> str:
-    package = os.path.dirname(cudnnaudit.__file__)
-    # In a checkout the grammars lie beside the package, not in it.
-    folder = next(path for path in (f"{package}/grammars", f"{package}/../grammars") if os.path.isdir(path))
+    package = os.path.join(os.path.dirname(__file__), os.pardir, os.pardir)
+    folder = os.path.join(package, "grammars")
+    if not os.path.isdir(folder):  # In a checkout the grammars lie beside the package, not in it.
+        folder = os.path.join(package, os.pardir, "grammars")
     with open(f"{folder}/cudnn_log.lark", encoding="utf-8") as file:
         return file.read()
 
@@ -133,22 +133,24 @@ def _level(token: Token | None) -> LogLevel | None:
 class _Typed(Transformer[Token, Any]):
     """One method for each rule of the grammar."""
 
-    def header(self, version: Token, _build: Token | None, name: Token | None) -> tuple[Header]:
-        return (Header(str(name or ""), Version.from_number(int(version))),)
+    def header(self, version: Token, _build: Token | None, name: Token | None) -> tuple[RecordHeader]:
+        return (RecordHeader(str(name or ""), Version.from_number(int(version))),)
 
-    def unversioned_header(self, name: Token) -> tuple[Header]:
-        return (Header(str(name), None),)
+    def unversioned_header(self, name: Token) -> tuple[RecordHeader]:
+        return (RecordHeader(str(name), None),)
 
     def origin(
         self, process: Token, thread: Token, gpu: Token, handle: Address, stream: Address, *settings: Any
-    ) -> tuple[Origin]:
-        return (Origin(int(process), int(thread), int(gpu) if gpu.type == "INT" else None, handle, stream, settings),)
+    ) -> tuple[RecordOrigin]:
+        return (
+            RecordOrigin(int(process), int(thread), int(gpu) if gpu.type == "INT" else None, handle, stream, settings),
+        )
 
     def setting(self, name: Token, value: Token) -> tuple[str, str]:
         return str(name), str(value)
 
-    def old_origin(self, process: Token, thread: Token, handle: Address, stream: Address) -> tuple[Origin]:
-        return (Origin(int(process), int(thread), None, handle, stream),)
+    def old_origin(self, process: Token, thread: Token, handle: Address, stream: Address) -> tuple[RecordOrigin]:
+        return (RecordOrigin(int(process), int(thread), None, handle, stream),)
 
     def entries(self, *items: Any) -> tuple[Any, ...]:
         return items

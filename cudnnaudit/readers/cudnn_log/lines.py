@@ -25,7 +25,7 @@ class LineRole(Enum):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Line:
+class LogLine:
     role: LineRole
     text: str
     level: LogLevel | None
@@ -51,12 +51,12 @@ _REMNANT = re.compile(r"(?:val|addr)=\S[^;]{0,99};$")
 _LANE = re.compile(r"\[[A-Za-z_]+\d+\]:|\[\d+,\d+\] ?<std(?:out|err)>|\bpid=\d+|^[A-Za-z][\w.-]* +\|")
 
 
-def unwrap(raw: bytes) -> Line | None:
+def unwrap(raw: bytes) -> LogLine | None:
     """The part of a line that cuDNN wrote; None for blank lines and other programs' output."""
     return _unwrap_cached(raw) if len(raw) <= _CACHED_LENGTH else _unwrap(raw)
 
 
-def _unwrap(raw: bytes) -> Line | None:
+def _unwrap(raw: bytes) -> LogLine | None:
     text = without_escapes(raw.decode("utf-8", "replace")).replace("\xa0", " ").rstrip()
     if header := _header(text):
         return header
@@ -66,16 +66,16 @@ def _unwrap(raw: bytes) -> Line | None:
             return None
         role = LineRole.ORIGIN if body.startswith(("Process=", "Process: ")) else LineRole.ENTRY
         level = _LEVELS[marker[1] or marker[2]]
-        return Line(role, body, level, len(marker[0].expandtabs()), lane_of(text[: marker.start()]))
+        return LogLine(role, body, level, len(marker[0].expandtabs()), lane_of(text[: marker.start()]))
     return _unmarked(text)
 
 
 _unwrap_cached = lru_cache(1 << 15)(_unwrap)
 
 
-def _header(text: str) -> Line | None:
+def _header(text: str) -> LogLine | None:
     if cut := _CUT_HEADER.match(text):
-        return Line(LineRole.HEADER, text, _LEVELS[cut[1].lower()], 0, "")
+        return LogLine(LineRole.HEADER, text, _LEVELS[cut[1].lower()], 0, "")
     if "CuDNN" not in text and "Function cudnn" not in text:
         return None
     # The last match, because a header can follow a record that was cut in mid-line.
@@ -90,19 +90,19 @@ def _header(text: str) -> Line | None:
         level = _LEVELS[match[1].lower()]
     else:
         level = next((level for word, level in _JULIA_LEVELS.items() if prefix.endswith(word)), None)
-    return Line(LineRole.HEADER, text[start:], level, 0, lane_of(prefix))
+    return LogLine(LineRole.HEADER, text[start:], level, 0, lane_of(prefix))
 
 
-def _unmarked(text: str) -> Line | None:
+def _unmarked(text: str) -> LogLine | None:
     if match := _UNMARKED.search(text):
         prefix, body = text[: match.start()], text[match.start() :]
         role = LineRole.MESSAGE if not match[1] else LineRole.ORIGIN if match[1].endswith("Thread") else LineRole.ENTRY
         indent = len(prefix[len(prefix.rstrip()) :].expandtabs())
-        return Line(role, body, None, indent, lane_of(prefix))
+        return LogLine(role, body, None, indent, lane_of(prefix))
     if match := _CONTINUATION.search(text):
-        return Line(LineRole.CONTINUATION, text[match.end() - len("at: ") :], None, 0, lane_of(text[: match.end()]))
+        return LogLine(LineRole.CONTINUATION, text[match.end() - len("at: ") :], None, 0, lane_of(text[: match.end()]))
     if _REMNANT.search(text):
-        return Line(LineRole.REMNANT, text, None, 0, lane_of(text))
+        return LogLine(LineRole.REMNANT, text, None, 0, lane_of(text))
     return None
 
 

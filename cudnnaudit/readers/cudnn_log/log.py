@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, overload
@@ -20,7 +20,21 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _PAGE = 4096
-_COLUMNS = ("line", "time", "severity", "function", "version", "process", "thread", "device")
+"""How many records are kept for access by index."""
+_COLUMNS: dict[str, Callable[[Call], object]] = {
+    "line": lambda call: call.line,
+    "time": lambda call: call.time,
+    "severity": lambda call: str(call.severity),
+    "function": lambda call: call.function,
+    "version": lambda call: str(call.version) if call.version else None,
+    "process": lambda call: call.process,
+    "thread": lambda call: call.thread,
+    "device": lambda call: call.device,
+    "fields": lambda call: _plain(call.fields),
+    "messages": lambda call: [message.text for message in call.messages],
+    "handle": lambda call: int(call.handle),
+    "stream": lambda call: int(call.stream),
+}
 
 
 class Log(Sequence[Call]):
@@ -93,14 +107,8 @@ class Log(Sequence[Call]):
         """One row for each record. `fields` holds plain dicts, which `pandas.json_normalize` spreads into columns."""
         import pandas as pd
 
-        rows = (
-            (
-                *(c.line, c.time, str(c.severity), c.function, c.version and str(c.version)),
-                *(c.process, c.thread, c.device, _plain(c.fields), [message.text for message in c.messages]),
-            )
-            for c in self
-        )
-        return pd.DataFrame(rows, columns=[*_COLUMNS, "fields", "messages"])
+        rows = ([value_of(call) for value_of in _COLUMNS.values()] for call in self)
+        return pd.DataFrame(rows, columns=list(_COLUMNS))
 
     def __repr__(self) -> str:
         return f"Log({self.source.name!r})"

@@ -11,7 +11,7 @@ from functools import cache, lru_cache
 
 from cudnnaudit.model.names import LogLevel
 from cudnnaudit.model.records import Call, Field, Fields
-from cudnnaudit.readers.cudnn_log.grammar import BadLineError, Header, Item, Origin, parse_line
+from cudnnaudit.readers.cudnn_log.grammar import BadLineError, Item, RecordHeader, RecordOrigin, parse_line
 from cudnnaudit.readers.cudnn_log.lines import unwrap
 from cudnnaudit.readers.cudnn_log.nesting import MAX_DEPTH, with_children
 
@@ -33,7 +33,7 @@ def regular_call(record: bytes, line: int) -> Call | None:
         fields = _body(body) if _is_worth_keeping(body) else Fields(_entries(body, 1))
     except BadLineError:
         return None
-    if not (isinstance(header, Header) and isinstance(time, datetime) and isinstance(origin, Origin)):
+    if not (isinstance(header, RecordHeader) and isinstance(time, datetime) and isinstance(origin, RecordOrigin)):
         return None
     return Call(header.function, LogLevel.INFO, header.version, line, time, *origin, fields)
 

@@ -9,7 +9,7 @@ from stringzilla import count
 from cudnnaudit.model.records import PROCESS_ID_BITS, Call, Damage
 from cudnnaudit.readers.cudnn_log.calls import build_call
 from cudnnaudit.readers.cudnn_log.framing import Frame, Framer
-from cudnnaudit.readers.cudnn_log.lines import Line
+from cudnnaudit.readers.cudnn_log.lines import LogLine
 from cudnnaudit.readers.cudnn_log.repeats import regular_call
 from cudnnaudit.readers.cudnn_log.skimming import WANTED, Piece, Skimmer, chunks
 from cudnnaudit.readers.limits import refusing
@@ -53,7 +53,7 @@ def _call(frame: Frame | Damage) -> Call | Damage:
     return frame if isinstance(frame, Damage) else build_call(frame)
 
 
-def _is_wanted(header: Line) -> bool:
+def _is_wanted(header: LogLine) -> bool:
     return header.level != "info" or not header.text.endswith("() called:") or bool(WANTED.search(header.text.encode()))
 
 

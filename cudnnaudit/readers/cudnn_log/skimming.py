@@ -9,9 +9,8 @@ from typing import NamedTuple
 from stringzilla import count, find, rfind
 
 from cudnnaudit.readers.cudnn_log.lines import lane_of
+from cudnnaudit.readers.interface import Chunk
 from cudnnaudit.readers.limits import MAX_LINE_BYTES, LimitError
-
-Chunk = bytes | memoryview
 
 _HEADER_END = b"() called:"
 _RECORD_END = b"! Process="

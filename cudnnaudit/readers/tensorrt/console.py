@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,13 +11,13 @@ from typing import Any
 from cudnnaudit.model.engines import Latency, Layer, LayerTime, TensorRTEngine
 from cudnnaudit.model.events import Device
 from cudnnaudit.model.problems import Tensor
-from cudnnaudit.readers.limits import MAX_LINE_BYTES
+from cudnnaudit.readers.interface import Chunk, Contents
 from cudnnaudit.readers.prefixes import Prefixes
 from cudnnaudit.readers.tensorrt.exports import add_time
 from cudnnaudit.readers.tensorrt.layers import data_type, from_entry, tactic_id, with_problem
 from cudnnaudit.readers.tensorrt.tactics import TacticTimings
 
-_LONGEST = 1 << 16
+_LONGEST_LINE = 1 << 16
 _PREFIX = re.compile(r"(?:.{0,120}?\[\d\d/\d\d/\d{4}-[\d:]+\] ?)?(?:\[(?:[VIWE]|TRT)\] ?)*")
 _NUMBER = r"\d{1,12}(?:\.\d{1,12})?(?:e[-+]?\d\d?)?"
 _BUILT_LAYER = re.compile(r"Layer\((\w+)\): (.*?), Tactic: ([-\w]+), (.*)")
@@ -44,10 +43,10 @@ _FACT = re.compile("|".join(_FACTS.values()))
 
 
 class ConsoleReader:
-    """Watches an input's blocks on their way to the log reader."""
+    """Gathers one engine from the lines of a text."""
 
-    def __init__(self, prefixes: Prefixes) -> None:
-        self._prefixes = prefixes
+    def __init__(self, head: bytes) -> None:
+        self._prefixes = Prefixes(head)
         self._facts: dict[str, str] = {}
         self._timings = TacticTimings()
         self._built: list[Layer] = []
@@ -57,20 +56,16 @@ class ConsoleReader:
         self._in_profile = False
         self._row: re.Pattern[str] | None = None
 
-    def watch(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
-        rest, number = b"", 0
-        for block in blocks:
-            *lines, rest = (rest[-MAX_LINE_BYTES:] + block).split(b"\n")
-            for raw in lines:
-                self._feed(raw, number := number + 1)
-            yield block  # A last line without its newline may be cut, and is left out.
+    def feed(self, chunk: Chunk, line: int) -> None:
+        # A last line without its newline may be cut, and is left out.
+        for number, raw in enumerate(bytes(chunk).split(b"\n")[:-1], line):
+            self._read_line(raw, number)
 
-    def engine(self) -> TensorRTEngine:
+    def contents(self) -> Contents:
+        return Contents(engine=self._engine(), environment=tuple(self._environment().items()))
+
+    def _engine(self) -> TensorRTEngine:
         facts = self._facts
-        batch = max(
-            int(facts.get("batch", 0)), int(facts.get("implicit batch", 0)) * (facts.get("implicit batch") != "1")
-        )
-        major, _, minor = facts.get("capability", "").partition(".")
         # The option is printed for a loaded engine too, and then says nothing of it.
         asked = "" if "--loadEngine" in facts.get("command", "") else facts.get("precision", "")
         return TensorRTEngine(
@@ -79,27 +74,39 @@ class ConsoleReader:
             times=self._times,
             iterations=self._iterations,
             latency=self._latency(),
-            device=Device(facts.get("device"), (int(major), int(minor)) if major else None)
-            if "device" in facts
-            else None,
+            device=self._device(),
             precisions=frozenset(dtype for word, dtype in _PRECISIONS.items() if word in asked.split("+")),
-            batch=batch or None,
+            batch=self._batch(),
             candidates=self._timings.candidates(),
             reformats_us=self._timings.reformats_us,
             lacked_workspace="workspace" in facts,
         )
 
-    def environment(self) -> dict[str, str]:
+    def _device(self) -> Device | None:
+        if "device" not in self._facts:
+            return None
+        major, _, minor = self._facts.get("capability", "").partition(".")
+        return Device(self._facts["device"], (int(major), int(minor)) if major else None)
+
+    def _batch(self) -> int | None:
+        """The implicit batch size is printed as 1 where it is not in use."""
+        explicit, implicit = int(self._facts.get("batch", 0)), int(self._facts.get("implicit batch", 0))
+        batch = explicit if implicit == 1 else max(explicit, implicit)
+        return batch or None
+
+    def _environment(self) -> dict[str, str]:
         command, found = self._facts.get("command", ""), {}
         if version := self._facts.get("version") or _version(command):
             found["TensorRT"] = version
         if program := re.search(r"# (.*?trtexec(?:\.exe)?)\b", command):
-            is_windows, is_linux = re.search(r"\\|\.exe", program[1]), "/" in program[1]
-            found.update({"OS family": "Windows" if is_windows else "Linux"} if is_windows or is_linux else {})
+            if "\\" in program[1] or ".exe" in program[1]:
+                found["OS family"] = "Windows"
+            elif "/" in program[1]:
+                found["OS family"] = "Linux"
         return found
 
-    def _feed(self, raw: bytes, number: int) -> None:
-        text = self._prefixes.strip(raw[:_LONGEST])
+    def _read_line(self, raw: bytes, number: int) -> None:
+        text = self._prefixes.strip(raw[:_LONGEST_LINE])
         prefix = _PREFIX.match(text)
         text = text[prefix.end() if prefix else 0 :].strip()
         if not text or self._timings.feed(text) or (self._in_profile and self._profile_row(text)):
@@ -118,11 +125,17 @@ class ConsoleReader:
             self._built.append(with_problem(layer, {}))
         elif inspected := _INSPECTED_LAYER.match(text):
             self._inspected.append(from_entry(_entry(*inspected.groups()), number))
-        elif (fact := _FACT.search(text) if "&&&&" in text else _FACT.match(text)) and fact.lastindex:
+        else:
+            self._note_fact(text)
+
+    def _note_fact(self, text: str) -> None:
+        """Each pattern of `_FACTS` has one group, so the group that matched tells which fact the line states."""
+        fact = _FACT.search(text) if "&&&&" in text else _FACT.match(text)
+        if fact and fact.lastindex:
             self._facts.setdefault(list(_FACTS)[fact.lastindex - 1], fact[fact.lastindex])
 
     def _profile_row(self, text: str) -> bool:
-        """The layer's name comes first up to TensorRT 8.5, and last since."""
+        """Whether the line is the profile table's. A layer's name comes first up to TensorRT 8.5, and last since."""
         if self._row is None:
             if "Layer" in text and "Time" in text:
                 median = rf"(?P<median>{_NUMBER})\s+" if "Median" in text else "(?P<median>)"
@@ -135,19 +148,19 @@ class ConsoleReader:
         if row and row["name"] == "Total":
             self._in_profile = False
         elif row:
-            add_time(
-                self._times,
-                row["name"],
-                LayerTime(float(row["mean"]) * 1000, float(row["median"]) * 1000 if row["median"] else None),
-            )
+            median_us = float(row["median"]) * 1000 if row["median"] else None
+            add_time(self._times, row["name"], LayerTime(float(row["mean"]) * 1000, median_us))
         return row is not None
 
     def _latency(self) -> Latency | None:
         found = {name: float(value) * 1000 for name, value in _STATISTIC.findall(self._facts.get("latency", ""))}
-        if len(found) < 3 or not found["median"]:
+        if found.keys() != {"max", "mean", "median"} or not found["median"]:
             return None
         variation = float(self._facts["variation"]) / 100 if "variation" in self._facts else None
         return Latency(found["median"], found["mean"], found["max"], variation)
+
+
+reader = ConsoleReader
 
 
 def _version(command: str) -> str | None:

@@ -5,15 +5,22 @@ from __future__ import annotations
 import json
 import re
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from cudnnaudit.model.engines import Latency, Layer, LayerTime, TensorRTEngine
 from cudnnaudit.model.records import Damage
+from cudnnaudit.readers.interface import Contents, OpenInput
 from cudnnaudit.readers.limits import LimitError, plausible_us
+from cudnnaudit.readers.registry import is_trtexec_log
 from cudnnaudit.readers.tensorrt.layers import from_entry
 
 MAX_EXPORT_BYTES = 128 << 20
+_START = re.compile(
+    rb'\s*(?:\{\s*(?:"Bindings"[^{}]*)?"Layers"\s*:\s*\[|\[\s*\{\s*(?:"count"\s*:|[^{}]*"(?:computeMs|averageMs)"))'
+)
+_FENCE = re.compile(rb"```\w*")
+_LONGEST_INTRODUCTION = 8192
 _LAYERS = re.compile(r'"Layers"\s*:\s*\[')
 _GAP = re.compile(r"[\s,]*")
 _NEXT_ENTRY = re.compile(r'\n,|\},\s*(?=\{\s*"(?:Name|name|startEnqMs)")')
@@ -23,13 +30,12 @@ _BARE_BACKSLASH = re.compile(r'(\\["\\/bfnrtu])|\\')
 _NAN = re.compile(r'(?<=" : )-?nan(?:\(ind\))?')
 
 
-def read(blocks: Iterable[bytes]) -> tuple[TensorRTEngine, list[Damage]]:
-    data = bytearray()
-    for block in blocks:
-        data += block
-        if len(data) > MAX_EXPORT_BYTES:
-            raise LimitError(f"a trtexec export is over the limit of {MAX_EXPORT_BYTES >> 20} MiB")
-    text = _NAN.sub("NaN", _BARE_BACKSLASH.sub(lambda match: match[1] or "\\\\", data.decode("utf-8", "replace")))
+def recognises(head: bytes) -> bool:
+    return _json_offset(head) is not None
+
+
+def read(opened: OpenInput) -> Contents:
+    text = _json_text(opened)
     start = _LAYERS.search(text)
     damage: list[Damage] = []
     layers: list[Layer] = []
@@ -47,19 +53,47 @@ def read(blocks: Iterable[bytes]) -> tuple[TensorRTEngine, list[Damage]]:
             else:
                 median = _microseconds(entry["medianMs"]) if "medianMs" in entry else None
                 add_time(times, str(entry["name"]), LayerTime(_microseconds(entry["averageMs"]), median))
-        except (KeyError, AttributeError, TypeError, ValueError, OverflowError) as error:
-            damage.append(
-                Damage(line, f"an entry lacks {error}" if isinstance(error, KeyError) else "an entry is malformed")
-            )
-    kind = "layers" if start else "times" if latencies else "profile"
+        except KeyError as error:
+            damage.append(Damage(line, f"an entry lacks {error}"))
+        except (AttributeError, TypeError, ValueError, OverflowError):
+            damage.append(Damage(line, "an entry is malformed"))
+    if start:
+        kind = "layers"
+    elif latencies:
+        kind = "times"
+    else:
+        kind = "profile"
     engine = TensorRTEngine(
         f"trtexec-{kind}", layers=tuple(layers), times=times, iterations=iterations, latency=_latency(latencies)
     )
-    return engine, damage
+    return Contents(engine=engine, damage=tuple(damage))
+
+
+def _json_offset(head: bytes) -> int | None:
+    """Where the export starts. It may stand in a Markdown fence, after a few words."""
+    if _START.match(head):
+        return 0
+    fence = _FENCE.search(head, 0, _LONGEST_INTRODUCTION)
+    if fence and _START.match(head, fence.end()) and not is_trtexec_log(head):
+        return fence.end()
+    return None
+
+
+def _json_text(opened: OpenInput) -> str:
+    """The export as valid JSON. Of the words before it only the newlines stay, so that line numbers hold."""
+    data = bytearray()
+    for block in opened.blocks:
+        data += block
+        if len(data) > MAX_EXPORT_BYTES:
+            raise LimitError(f"a trtexec export is over the limit of {MAX_EXPORT_BYTES >> 20} MiB")
+    offset = _json_offset(opened.head) or 0
+    data[:offset] = b"\n" * data.count(b"\n", 0, offset)
+    text = _BARE_BACKSLASH.sub(lambda match: match[1] or "\\\\", data.decode("utf-8", "replace"))
+    return _NAN.sub("NaN", text)
 
 
 def add_time(times: dict[str, LayerTime], name: str, time: LayerTime) -> None:
-    """Layers that share a name are summed."""
+    """Enters a layer's time in `times`. Layers that share a name are summed."""
     if before := times.get(name):
         medians = None if before.median_us is None or time.median_us is None else before.median_us + time.median_us
         time = LayerTime(before.mean_us + time.mean_us, medians)
@@ -77,8 +111,11 @@ def _entries(text: str, position: int, damage: list[Damage]) -> Iterator[tuple[i
         following = _NEXT_ENTRY.search(text, position + 1) if damage else None
         try:
             # An error counts the lines before it, so after the first the decoder gets one entry at a time.
-            entry, length = _DECODER.raw_decode(text[position : following.end()]) if following else (None, 0)
-            entry, position = (entry, position + length) if following else _DECODER.raw_decode(text, position)
+            if following:
+                entry, length = _DECODER.raw_decode(text[position : following.end()])
+                position += length
+            else:
+                entry, position = _DECODER.raw_decode(text, position)
             yield line, entry
         except ValueError:
             following = following or _NEXT_ENTRY.search(text, position + 1)

@@ -1,0 +1,95 @@
+"""Parses the wanted records of a cuDNN log as they arrive, and folds them into its summary."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from cudnnaudit.evidence import gpus
+from cudnnaudit.evidence.run import choose_gpu
+from cudnnaudit.evidence.tally import Tally
+from cudnnaudit.model.audit import Input, Reading
+from cudnnaudit.model.events import Device, Event
+from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.records import Call, Damage
+from cudnnaudit.model.wording import counted
+from cudnnaudit.readers.cudnn_log.events import EventReader
+from cudnnaudit.readers.cudnn_log.scanner import Scanner
+from cudnnaudit.readers.cudnn_log.skimming import Piece
+from cudnnaudit.readers.interface import Contents, OpenInput
+from cudnnaudit.readers.limits import LISTED_DAMAGE, check_damage
+from cudnnaudit.readers.text import TextEnd, WantedPieces, is_short
+
+_CUT_ENDS = 2
+"""Cutting a log damages at most its first and its last record. More suggests that processes overwrote each other."""
+
+
+def summarise_log(
+    opened: OpenInput, surveyed: Iterable[WantedPieces | TextEnd], index: int, given: Gpu | None
+) -> tuple[Reading, Contents]:
+    """Takes the survey of input number `index`. Gives the log's reading, and what else the text held."""
+    scanner, events, tally = Scanner(parses_all=is_short(opened.head)), EventReader(), Tally()
+    end = TextEnd(passed=0, broken=None, contents=Contents())
+
+    def pieces() -> Iterator[Piece]:
+        nonlocal end
+        for item in surveyed:
+            if isinstance(item, TextEnd):
+                end = item
+            else:
+                opened.source.report_progress(item.position)
+                yield from item.pieces
+
+    def records() -> Iterator[Call | Damage]:
+        yield from scanner.read(pieces())
+        if end.broken:
+            yield end.broken
+
+    def gpu_of(device: Device | None) -> Gpu | None:
+        """A call that names no device ran on the one that the log names."""
+        return choose_gpu(gpus.identify(device or events.device), given)
+
+    damaged, damage = _count(events.read(records()), tally)
+    found, errors = tally.results(index)
+    operations = [replace(op, gpu=gpu_of(device)) for op, device in found]
+    summary = Input(
+        path=opened.source.name,
+        format="cudnn-log",
+        cudnn_version=events.version,
+        gpu=gpu_of(None),
+        records=scanner.records + end.passed,
+        damaged=damaged,
+        damage=damage,
+        warnings=events.warnings,
+        processes=tuple((process, scanner.lanes.get(process, "")) for process in sorted(tally.processes)),
+    )
+    omissions = tuple(_omissions(summary, tally))
+    return Reading(summary, tuple(operations), tuple(errors), tally.times, omissions=omissions), end.contents
+
+
+def _count(events: Iterable[Event | Damage], tally: Tally) -> tuple[int, tuple[Damage, ...]]:
+    """Adds the events to the tally. Gives the number of damaged records, and the first of them."""
+    damaged = 0
+    listed: list[Damage] = []
+    for event in events:
+        if not isinstance(event, Damage):
+            tally.add(event)
+            continue
+        damaged += 1
+        if damaged <= LISTED_DAMAGE:
+            listed.append(event)
+        check_damage(damaged, listed[0].reason)
+    return damaged, tuple(listed)
+
+
+def _omissions(summary: Input, tally: Tally) -> Iterator[str]:
+    if summary.damage:
+        line, reason = summary.damage[0]
+        records = counted(summary.damaged, "damaged record")
+        note = f"{summary.path}: {records} left out, the first at line {line}: {reason}."
+        if summary.damaged > _CUT_ENDS or (line > 1 and "no header" in reason):
+            note += " If several processes wrote this file, give each its own with %i in CUDNN_LOGDEST_DBG."
+        yield note
+    if tally.malformed:
+        calls, first = counted(tally.malformed_count, "call"), tally.malformed
+        yield f"{summary.path}: {calls} with bad descriptors left out, the first at line {first.line}: {first.reason}."

@@ -1,0 +1,69 @@
+"""What a reader is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.engines import TensorRTEngine
+    from cudnnaudit.model.profiles import Profile
+    from cudnnaudit.model.records import Damage
+    from cudnnaudit.readers.source import Source
+
+Chunk = bytes | memoryview
+"""Whole lines of a text. Only the text's last line can lack its newline."""
+
+
+class OpenInput(NamedTuple):
+    """An input that is being read."""
+
+    source: Source
+    head: bytes
+    """Its first block, by which its format is told."""
+    blocks: Iterator[bytes]
+    """All its blocks, the first included. They can be taken once."""
+    every_operator: bool = False
+    """Whether a trace's reader is to keep all outermost operators, as `diff` needs."""
+
+
+class Contents(NamedTuple):
+    """What a reader found, other than a cuDNN log's records."""
+
+    profiles: tuple[Profile, ...] = ()
+    engine: TensorRTEngine | None = None
+    environment: tuple[tuple[str, str], ...] = ()
+    damage: tuple[Damage, ...] = ()
+    """Besides what each profile lists as its own."""
+
+
+class FileReader(Protocol):
+    """The module of a format that fills a file."""
+
+    def recognises(self, head: bytes) -> bool: ...
+
+    def read(self, opened: OpenInput) -> Contents:
+        """Raises `InputError` or `LimitError`."""
+
+
+class TextReader(Protocol):
+    """Sees the whole of a text, and takes the lines of its own format. It may run in a forked process."""
+
+    def feed(self, chunk: Chunk, line: int) -> None:
+        """Takes the next chunk, whose first line has the number `line`."""
+
+    def contents(self) -> Contents:
+        """Called once, after the last chunk."""
+
+
+def merged(parts: Iterable[Contents]) -> Contents:
+    """The contents of one text. Where two readers state the same fact of the environment, the later one holds."""
+    whole = Contents()
+    for part in parts:
+        whole = Contents(
+            profiles=whole.profiles + part.profiles,
+            engine=whole.engine or part.engine,
+            environment=tuple(dict(whole.environment + part.environment).items()),
+            damage=whole.damage + part.damage,
+        )
+    return whole
