@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from dataclasses import fields, replace
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 from cudnnaudit import rules
-from cudnnaudit.errors import InputError
+from cudnnaudit.errors import InputError, UsageError
 from cudnnaudit.evidence.gpus import parse_gpu
-from cudnnaudit.evidence.ranks import are_separate_runs
 from cudnnaudit.evidence.run import assemble
 from cudnnaudit.inputs.scheduling import read_all
 from cudnnaudit.model.gpu import Gpu
@@ -21,11 +21,6 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from cudnnaudit.readers.cudnn_log.log import Log
-
-_SEPARATE_RUNS = (
-    "The processes ran one after another, so they are not compared as ranks of one job; `cudnnaudit diff` compares two"
-    " runs. If only their hosts' clocks differ, put rankN in the logs' names."
-)
 
 
 def parse(path: Location) -> Log:
@@ -45,7 +40,7 @@ def parse(path: Location) -> Log:
 
 
 def check(
-    *paths: Location | Log,
+    *paths: Location | Log | Iterable[Location | Log],
     gpu: str | Gpu | None = None,
     select: rules.Names = None,
     ignore: rules.Names = None,
@@ -54,7 +49,7 @@ def check(
     executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Audits logs and profiles: files, folders, binary files or parsed logs, as one run.
+    """Audits logs and profiles: files, folders, binary files, parsed logs or lists of these, as one run.
 
     `gpu` stands in where an input names none. `select` and `ignore` take rule names. Findings that the `baseline` file
     holds are marked as known. `jobs` processes (None: one for each core) or any `executor` read the files.
@@ -62,22 +57,34 @@ def check(
     Raises `UsageError` for an unknown GPU or rule, and `InputError` if no input can be read. If only some cannot, the
     report lists them as `unreadable`.
     """
-    given, chosen, known = resolve_gpu(gpu), rules.choose(select, ignore), None
+    given, chosen = resolve_gpu(gpu), rules.choose(select, ignore)
+    known = None
     if baseline is not None:
         from cudnnaudit.baseline import load, mark
 
         known = load(baseline)
-    readings = read_all(paths, given, progress, jobs=jobs, executor=executor)
+    readings = read_all(_flattened(paths), given, progress, jobs=jobs, executor=executor)
     run = assemble(readings, given)
     if len(run.unreadable) == len(run.inputs):
         run.inputs[0].raise_if_unreadable()
-    findings = rules.apply(chosen, run)
-    others = tuple(finding for finding in findings if finding.rule != "rank-divergence")
-    if len(others) < len(findings) and are_separate_runs(run, readings):
-        run, findings = replace(run, notes=(*run.notes, _SEPARATE_RUNS)), others
+    findings, notes = rules.apply(chosen, run)
     parts = {field.name: getattr(run, field.name) for field in fields(run)}
+    parts["notes"] += notes
     return Report(**parts, findings=findings if known is None else mark(findings, run, known))
 
 
 def resolve_gpu(gpu: str | Gpu | None) -> Gpu | None:
     return gpu if gpu is None or isinstance(gpu, Gpu) else parse_gpu(str(gpu))
+
+
+def _flattened(paths: Iterable[Any]) -> list[Location | Log]:
+    """Paths, open files and logs can be iterated too, and are one input each."""
+    found: list[Location | Log] = []
+    for path in paths:
+        if isinstance(path, (str, os.PathLike)) or hasattr(path, "read") or hasattr(path, "source"):
+            found.append(path)
+        elif isinstance(path, Iterable) and not isinstance(path, (bytes, bytearray)):
+            found += _flattened(path)
+        else:
+            raise UsageError(f"an input is a path, a binary file, a log or a list of these; not {type(path).__name__}")
+    return found

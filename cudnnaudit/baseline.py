@@ -1,23 +1,23 @@
-"""A record of accepted findings. Keyed by rule and layer, it outlasts addresses, lines and input sizes."""
+"""A record of accepted findings. BaselineEntryed by rule and layer, it outlasts addresses, lines and input sizes."""
 
 from __future__ import annotations
 
 import json
 import os
-import re
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from cudnnaudit import rules
 from cudnnaudit.errors import InputError
 from cudnnaudit.model.audit import Audit, Finding, Operation, Run
 from cudnnaudit.model.problems import Dims
 from cudnnaudit.readers.source import Source
+from cudnnaudit.rules.rule import KnownBy
 
 FORMAT_VERSION = 1
 
 
-class Key(NamedTuple):
+class BaselineEntry(NamedTuple):
     rule: str
     kind: str = ""
     dtype: str = ""
@@ -35,7 +35,7 @@ def render(audit: Audit) -> str:
     return f'{{\n  "format_version": {FORMAT_VERSION},\n  "findings": [{entries}\n  ]\n}}\n'
 
 
-def load(path: str | os.PathLike[str]) -> frozenset[Key]:
+def load(path: str | os.PathLike[str]) -> frozenset[BaselineEntry]:
     source = Source(path)
     try:
         document = json.loads(b"".join(source.blocks()))
@@ -50,34 +50,37 @@ def load(path: str | os.PathLike[str]) -> frozenset[Key]:
         raise InputError(source.name, f"{cause}; write a baseline with --write-baseline") from None
 
 
-def mark(findings: tuple[Finding, ...], run: Run, known: frozenset[Key]) -> tuple[Finding, ...]:
+def mark(findings: tuple[Finding, ...], run: Run, known: frozenset[BaselineEntry]) -> tuple[Finding, ...]:
     """A finding is known if all its layers are. Otherwise its new layers come first."""
     return tuple(_marked(finding, run, known) for finding in findings)
 
 
-def _marked(finding: Finding, run: Run, known: frozenset[Key]) -> Finding:
+def _marked(finding: Finding, run: Run, known: frozenset[BaselineEntry]) -> Finding:
     if known.issuperset(_keys(finding, run)):
         return replace(finding, is_known=True)
     is_known = {index: _layer(finding.rule, run.operations[index]) in known for index in finding.operations}
-    new, old = (tuple(index for index in is_known if is_known[index] is state) for state in (False, True))
+    old = tuple(index for index in finding.operations if is_known[index])
+    new = tuple(index for index in finding.operations if not is_known[index])
     message = f"{finding.message}; {len(new)} not in the baseline" if old else finding.message
     return replace(finding, is_known=False, message=message, operations=new + old)
 
 
-def _keys(finding: Finding, run: Run) -> Iterator[Key]:
-    yield from (_layer(finding.rule, run.operations[index]) for index in finding.operations)
-    if not finding.operations:  # Kernel names and counts change with the batch size, so they stay out.
-        yield Key(finding.rule, detail=" ".join(re.findall(r"\bcudnn[A-Z]\w+|CUDNN_STATUS_\w+", finding.message)))
+def _keys(finding: Finding, run: Run) -> list[BaselineEntry]:
+    if finding.operations and rules.traits_of(finding).known_by is KnownBy.LAYERS:
+        return [_layer(finding.rule, run.operations[index]) for index in finding.operations]
+    # Kernel names and counts change with the batch size, so they stay out.
+    return [BaselineEntry(finding.rule, detail=finding.identity)]
 
 
-def _layer(rule: str, op: Operation) -> Key:
-    problem = op.problem
-    detail = problem.detail if op.kind.is_rnn else ""
-    return Key(rule, str(op.kind), problem.operand_type or "", op.w.dims if op.w else (), problem.stride, detail)
+def _layer(rule: str, op: Operation) -> BaselineEntry:
+    sizes, detail = op.problem.layer
+    return BaselineEntry(rule, str(op.kind), op.problem.operand_type or "", sizes, op.stride, detail)
 
 
-def _key(entry: dict[str, Any]) -> Key:
-    known = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in entry.items() if name in Key._fields
+def _key(entry: dict[str, Any]) -> BaselineEntry:
+    values: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in entry.items()
+        if name in BaselineEntry._fields
     }
-    return Key(**known)  # type: ignore[arg-type]
+    return BaselineEntry(**values)

@@ -52,7 +52,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
     _in_body.add(item)
     outcome = yield
     _in_body.discard(item)
-    if (guard := _guards.pop(item, None)) is None or _why_no_gpu():
+    guard = _guards.pop(item, None)
+    if guard is None or _why_no_gpu():
         return
     from cudnnaudit.testing import tensor_core_share
 
@@ -93,13 +94,15 @@ def _prepare(item: pytest.Item) -> None:
     try:
         if any(marker.args for marker in markers):
             raise UsageError(f"{_NAME} takes keywords only")
-        if (settings := find_settings(item.path.parent)).baseline:
+        settings = find_settings(item.path.parent)
+        if settings.baseline:
             baseline.load(settings.baseline)
         options = {key: value for marker in markers[::-1] for key, value in marker.kwargs.items()}
         _guards[item] = Guard(options if markers else None, settings)
     except AuditError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
-    if (cause := _why_no_gpu()) and not item.config.getoption("tensor_cores_require_gpu"):
+    cause = _why_no_gpu()
+    if cause and not item.config.getoption("tensor_cores_require_gpu"):
         pytest.skip(cause)
 
 

@@ -46,7 +46,8 @@ def find_settings(folder: str | os.PathLike[str] = ".") -> Settings:
             if match := re.search(wrong, text, re.M):
                 raise InputError(path, f"unknown section {match[0]}: did you mean {right}?")
             try:
-                if re.search(sign, text, re.M) and (section := _section(name, text)) is not None:
+                section = _section(name, text) if re.search(sign, text, re.M) else None
+                if section is not None:
                     return _checked(section, parent)
             except ValueError as error:
                 raise InputError(path, " ".join(str(error).split())) from None
@@ -55,8 +56,9 @@ def find_settings(folder: str | os.PathLike[str] = ".") -> Settings:
 
 def _upwards(folder: str) -> Iterator[str]:
     yield folder
-    while not os.path.exists(os.path.join(folder, ".git")) and (parent := os.path.dirname(folder)) != folder:
-        yield (folder := parent)
+    while not os.path.exists(os.path.join(folder, ".git")) and os.path.dirname(folder) != folder:
+        folder = os.path.dirname(folder)
+        yield folder
 
 
 def _section(name: str, text: str) -> Any:
@@ -76,13 +78,17 @@ def _section(name: str, text: str) -> Any:
     return tomllib.loads(text).get("tool", {}).get("cudnnaudit")
 
 
+def _hint(word: str, known: tuple[str, ...]) -> str:
+    return suggestion(word, known) or f"there are {listed(known)}"
+
+
 def _checked(section: Any, folder: str) -> Settings:
     if not isinstance(section, Mapping):
         raise UsageError("tool.cudnnaudit must be a table")
     values = {key.replace("_", "-"): value for key, value in section.items()}
     for key, value in values.items():
         if key not in _KEYS:
-            raise UsageError(f"unknown setting {key!r}: {suggestion(key, _KEYS) or f'there are {listed(_KEYS)}'}")
+            raise UsageError(f"unknown setting {key!r}: {_hint(key, _KEYS)}")
         words = value if isinstance(value, list) and key in ("select", "ignore") else [value]
         if not all(isinstance(word, str) or (key == "gpu" and type(word) in (int, float)) for word in words):
             raise UsageError(f"{key} takes text, not {value!r}")
@@ -90,8 +96,6 @@ def _checked(section: Any, folder: str) -> Settings:
     if gpu:
         parse_gpu(gpu)
     if fail_on and fail_on not in FAIL_ON:
-        raise UsageError(
-            f"unknown fail-on {fail_on!r}: {suggestion(fail_on, FAIL_ON) or f'there are {listed(FAIL_ON)}'}"
-        )
+        raise UsageError(f"unknown fail-on {fail_on!r}: {_hint(fail_on, FAIL_ON)}")
     select, ignore = (rules.resolve(values.get(key)) for key in ("select", "ignore"))
     return Settings(gpu, select, ignore, fail_on, baseline and os.path.join(folder, baseline))

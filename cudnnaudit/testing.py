@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,20 +11,17 @@ from cudnnaudit.errors import UsageError
 from cudnnaudit.model.audit import Audit, Finding
 from cudnnaudit.model.names import Severity, Verdict
 from cudnnaudit.model.wording import percent
-from cudnnaudit.render import text
 from cudnnaudit.report import Report
+from cudnnaudit.rules.rule import Gate
 from cudnnaudit.settings import Settings, find_settings
 
 if TYPE_CHECKING:
     from cudnnaudit.readers.cudnn_log.log import Log
     from cudnnaudit.readers.source import Location
 
-# Their convolutions are not expected on Tensor Cores, and whether they fire depends on timings.
-_OF_TIME = ("slow-convolution", "repeated-autotuning", "time-elsewhere")
-
 
 def assert_tensor_op_math(
-    log_or_report: Location | Log | Report,
+    log_or_report: Location | Log | Report | Iterable[Location | Log],
     *,
     ignore: rules.Names = None,
     min_share: float | None = None,
@@ -42,7 +39,8 @@ def assert_tensor_op_math(
     report = given if isinstance(given, Report) else api.check(given, gpu=gpu or settings.gpu)
     for source in report.inputs:
         source.raise_if_unreadable()
-    if objection := shortfall([report], min_share) + findings_text(report, ignore, settings):
+    objection = shortfall([report], min_share) + findings_text(report, ignore, settings)
+    if objection:
         raise AssertionError(objection.rstrip())
     return report
 
@@ -56,7 +54,8 @@ def validate(*, ignore: rules.Names = None, min_share: float | None = None) -> N
 def tensor_core_share(reports: Sequence[Audit]) -> float | None:
     """By FLOPs, which repeat from run to run; by time where there are no shapes. None if nothing was observed."""
     work = [(op.problem.flops * op.calls, op.on_tensor_cores) for report in reports for op in report.convolutions]
-    if total := sum(flops for flops, _ in work):
+    total = sum(flops for flops, _ in work)
+    if total:
         return sum(flops for flops, is_on in work if is_on) / total
     shares = [report.shares for report in reports if any(report.shares.values())]
     return sum(each[Verdict.YES] + each[Verdict.LIKELY] for each in shares) / len(shares) if shares else None
@@ -73,31 +72,28 @@ def shortfall(reports: Sequence[Audit], min_share: float | None) -> str:
     return ""
 
 
-def findings_text(report: Audit, ignore: rules.Names, settings: Settings) -> str:
+def findings_text(report: Report, ignore: rules.Names, settings: Settings) -> str:
     """Empty unless a finding says that convolutions left tensor-op math."""
     if settings.fail_on == "never":
         return ""
     kept = {rule.name for rule in rules.choose(settings.select, (*settings.ignore, *rules.resolve(ignore)))}
-    findings = (
-        baseline.mark(report.findings, report, baseline.load(settings.baseline))
-        if settings.baseline
-        else report.findings
-    )
+    findings = report.findings
+    if settings.baseline:
+        findings = baseline.mark(findings, report, baseline.load(settings.baseline))
     least = Severity(settings.fail_on or "warning")
     failing = tuple(
-        each for each in findings if each.rule in kept and not each.is_known and _leaves(report, each, least)
+        each for each in findings if each.rule in kept and not each.is_known and _fails_gate(report, each, least)
     )
-    return (
-        f"convolutions ran without tensor-op math\n\n{text.render(replace(report, findings=failing))}"
-        if failing
-        else ""
-    )
+    if not failing:
+        return ""
+    return f"convolutions ran without tensor-op math\n\n{replace(report, findings=failing)}"
 
 
-def _leaves(report: Audit, finding: Finding, least: Severity) -> bool:
-    if finding.rule == "no-tensor-cores":
+def _fails_gate(report: Audit, finding: Finding, least: Severity) -> bool:
+    gate = rules.traits_of(finding).gate
+    if gate is Gate.ALWAYS:
         return True
-    if finding.severity.rank < least.rank or finding.rule in _OF_TIME:
+    if gate is Gate.NEVER or finding.severity.rank < least.rank:
         return False
     if finding.operations:
         return any(op.tensor_cores is Verdict.NO for op in report.operations_of(finding))

@@ -9,16 +9,19 @@ from typing import NamedTuple
 
 from cudnnaudit.evidence.classifier import classify_kernel
 from cudnnaudit.evidence.gpus import identify
-from cudnnaudit.model.audit import Operation, Reading
+from cudnnaudit.model.audit import Reading
 from cudnnaudit.model.engines import Layer, TensorRTEngine
+from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.kernels import Classification, Kernel
-from cudnnaudit.model.names import Api, Evidence, KernelRole, Purpose, Verdict
+from cudnnaudit.model.names import TENSORRT, Api, Evidence, KernelRole, Purpose, Verdict
+from cudnnaudit.model.operations import Conditions, Measurement, Observation, Usage
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Tensor
 
 _DETAIL = "build the engine with --profilingVerbosity=detailed, and pass --exportLayerInfo=FILE"
 _TIMING = "--dumpProfile --separateProfileRun --exportProfile=FILE"
 _SAME_ENGINE = 0.95
+"""The part of a file's layer names that another file of the same engine has."""
 _SAME_BUILD = 0.5
 """A build log shows a compiled subgraph as one layer, and the exports show its parts."""
 _PURPOSES = {
@@ -33,7 +36,7 @@ _PURPOSES = {
 
 class AssembledEngines(NamedTuple):
     engines: tuple[TensorRTEngine, ...]
-    operations: list[Operation]
+    operations: list[Observation]
     kernels: list[Kernel]
     notes: list[str]
 
@@ -42,16 +45,14 @@ def assemble_engines(readings: Sequence[Reading]) -> AssembledEngines:
     parts = [replace(reading.engine, input=index) for index, reading in enumerate(readings) if reading.engine]
     groups: list[list[TensorRTEngine]] = []
     for part in sorted(parts, key=lambda part: (-_detail(part), not part.names)):
-        paths = {id(group): [readings[each.input].input.path for each in (part, group[0])] for group in groups}
-        fitting = [group for group in groups if _fit(part, group)]
-        if best := max(fitting, key=lambda g: (_fit(part, g), _kinship(*paths[id(g)])), default=None):
-            best.append(part)
+        if group := _own_group(part, groups, [reading.input.path for reading in readings]):
+            group.append(part)
         else:
             groups.append([part])
     found = AssembledEngines(tuple(map(_merged, groups)), [], [], [])
     for engine in found.engines:
         gpu = identify(engine.device) or readings[engine.input].input.gpu
-        found.operations.extend(replace(_operation(engine, each), gpu=gpu) for each in engine.layers if each.problem)
+        found.operations.extend(_observation(engine, each, gpu) for each in engine.layers if each.problem)
         found.kernels.extend(_kernels(engine))
         found.notes.extend(f"{readings[engine.input].input.path}: {gap}." for gap in _gaps(engine))
     if len(groups) > 1:
@@ -65,21 +66,34 @@ def classify_layer(layer: Layer) -> Classification:
     named = classify_kernel(layer.tactic_name) if layer.tactic_name else None
     if layer.is_reformat:
         return Classification(Verdict.NO, Purpose.TRANSPOSE, "it converts between formats")
-    typed = next(
-        (purpose for words, purpose in _PURPOSES.items() if re.search(words, layer.type, re.I)), Purpose.UNKNOWN
-    )
-    purpose = (
-        Purpose.CONVOLUTION if layer.problem else named.purpose if named and named.role is KernelRole.MATH else typed
-    )
-    return (
-        replace(named, purpose=purpose)
-        if named
-        else Classification(Verdict.UNKNOWN, purpose, "its tactic is not named")
-    )
+    if layer.problem:
+        purpose = layer.problem.purpose
+    elif named and named.role is KernelRole.MATH:
+        purpose = named.purpose
+    else:
+        by_type = (purpose for words, purpose in _PURPOSES.items() if re.search(words, layer.type, re.I))
+        purpose = next(by_type, Purpose.UNKNOWN)
+    if named is None:
+        return Classification(Verdict.UNKNOWN, purpose, "its tactic is not named")
+    return replace(named, purpose=purpose)
 
 
 def _detail(part: TensorRTEngine) -> int:
-    return max((1 + bool(each.type) + bool(each.problem and each.problem.w) for each in part.layers), default=0)
+    """How much a file tells of layers: nothing, their names, their types too, or their filters too."""
+    if any(layer.problem and layer.problem.w for layer in part.layers):
+        return 3
+    if any(layer.type for layer in part.layers):
+        return 2
+    return 1 if part.layers else 0
+
+
+def _own_group(
+    part: TensorRTEngine, groups: Sequence[list[TensorRTEngine]], paths: Sequence[str]
+) -> list[TensorRTEngine] | None:
+    def closeness(group: list[TensorRTEngine]) -> tuple[float, int]:
+        return _fit(part, group), _kinship(paths[part.input], paths[group[0].input])
+
+    return max((group for group in groups if _fit(part, group)), key=closeness, default=None)
 
 
 def _fit(part: TensorRTEngine, group: Sequence[TensorRTEngine]) -> float:
@@ -91,7 +105,9 @@ def _fit(part: TensorRTEngine, group: Sequence[TensorRTEngine]) -> float:
         return _SAME_BUILD
     shared = len(ours & theirs) / len(ours)
     is_log = "trtexec-log" in (part.format, group[0].format)
-    return len(ours & theirs) / len(ours | theirs) if shared >= (_SAME_BUILD if is_log else _SAME_ENGINE) else 0
+    if shared < (_SAME_BUILD if is_log else _SAME_ENGINE):
+        return 0
+    return len(ours & theirs) / len(ours | theirs)
 
 
 def _kinship(one: str, other: str) -> int:
@@ -109,7 +125,8 @@ def _merged(group: Sequence[TensorRTEngine]) -> TensorRTEngine:
     known = {layer.name for layer in layers}
     layers += [Layer(name) for name in timed.times if name not in known]
     shape = next((layer.x.dims for layer in layers if layer.problem and layer.x and layer.x.dims), (-1,))
-    batch = log.batch or (shape[0] if shape[0] > 0 else None)
+    shown_batch = shape[0] if shape[0] > 0 else None
+    batch = log.batch or shown_batch
     return replace(
         log,
         input=group[0].input,
@@ -123,31 +140,29 @@ def _merged(group: Sequence[TensorRTEngine]) -> TensorRTEngine:
 
 def _with_batch(layer: Layer, batch: int | None) -> Layer:
     def filled(tensor: Tensor | None) -> Tensor | None:
-        return (
-            replace(tensor, dims=(batch, *tensor.dims[1:])) if batch and tensor and tensor.dims[:1] == (-1,) else tensor
-        )
+        if batch and tensor and tensor.dims[:1] == (-1,):
+            return replace(tensor, dims=(batch, *tensor.dims[1:]))
+        return tensor
 
     problem = layer.problem and replace(layer.problem, x=filled(layer.problem.x), y=filled(layer.problem.y))
     return replace(layer, problem=problem)
 
 
-def _operation(engine: TensorRTEngine, layer: Layer) -> Operation:
+def _observation(engine: TensorRTEngine, layer: Layer, gpu: Gpu | None) -> Observation:
     assert layer.problem
-    verdict = classify_layer(layer).tensor_cores
-    is_timed = layer.name in engine.times
-    return Operation(
-        id=0,
-        problem=layer.problem,
-        plan=Plan(Api.TENSORRT, tactic=layer.tactic_name or (None if layer.tactic is None else f"{layer.tactic:#x}")),
-        input=engine.input,
-        first_line=layer.line,
-        calls=1,
-        name=layer.name,
-        framework="TensorRT",
-        kernels=(layer.tactic_name,) if layer.tactic_name else (),
-        gpu_time_us=engine.time_of(layer) if is_timed else None,
-        timed_calls=int(is_timed),
-        seen=frozenset({(verdict, Evidence.KERNEL)} if layer.tactic_name else ()),
+    tactic_id = None if layer.tactic is None else f"{layer.tactic:#x}"
+    measurement = Measurement()
+    if layer.tactic_name:
+        seen = frozenset({(classify_layer(layer).tensor_cores, Evidence.KERNEL)})
+        measurement = Measurement(kernels=(layer.tactic_name,), seen=seen)
+    if layer.name in engine.times:
+        measurement = replace(measurement, gpu_time_us=engine.time_of(layer), timed_calls=1)
+    return Observation(
+        layer.problem,
+        Plan(Api.TENSORRT, tactic=layer.tactic_name or tactic_id),
+        Usage(input=engine.input, first_line=layer.line, calls=1, name=layer.name),
+        Conditions(gpu=gpu, framework=TENSORRT),
+        measurement,
     )
 
 
@@ -156,7 +171,8 @@ def _kernels(engine: TensorRTEngine) -> Iterator[Kernel]:
     groups: dict[str, list[Layer]] = {}
     for layer in {layer.name: layer for layer in engine.layers}.values():
         if engine.time_of(layer) or (layer.problem and layer.tactic_name):
-            groups.setdefault((layer.problem and layer.tactic_name) or layer.name, []).append(layer)
+            name = layer.tactic_name if layer.problem and layer.tactic_name else layer.name
+            groups.setdefault(name, []).append(layer)
     for name, layers in groups.items():
         named = classify_layer(layers[0])
         evidence = Evidence.NONE if named.tensor_cores is Verdict.UNKNOWN else Evidence.KERNEL

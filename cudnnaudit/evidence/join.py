@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from cudnnaudit.evidence.classifier import classify_kernel
 from cudnnaudit.evidence.threads import Thread, by_thread
-from cudnnaudit.model.audit import Operation
 from cudnnaudit.model.execution_times import ExecutionTimes, Moment
 from cudnnaudit.model.names import KernelRole, Purpose
+from cudnnaudit.model.operations import Observation
 from cudnnaudit.model.profiles import Launch, Profile
 
 _QUARTER_HOUR_US = 900_000_000
@@ -39,7 +39,7 @@ class Pairing:
     agreement: float = 0.0
 
 
-def pair(times: ExecutionTimes, operations: Sequence[Operation], profile: Profile) -> Pairing | None:
+def pair(times: ExecutionTimes, operations: Sequence[Observation], profile: Profile) -> Pairing | None:
     """None unless, in some time zone, the log's executions and the profile's launches fall together."""
     moments = sorted(moment for moment in times if moment.process in profile.processes)
     if not moments or not profile.launches or profile.epoch_us is None:
@@ -79,7 +79,7 @@ def _windows(
 def _pair_windows(
     windows: dict[tuple[int, int], list[_Window]],
     threads: dict[tuple[int, int], Thread],
-    operations: Sequence[Operation],
+    operations: Sequence[Observation],
 ) -> Pairing:
     pairing, claimed, expected = Pairing(), set(), 0
     for log_thread, thread in _match_threads(windows, threads, operations).items():
@@ -103,7 +103,7 @@ def _pair_windows(
 def _match_threads(
     windows: dict[tuple[int, int], list[_Window]],
     threads: dict[tuple[int, int], Thread],
-    operations: Sequence[Operation],
+    operations: Sequence[Observation],
 ) -> dict[tuple[int, int], Thread]:
     """A worker thread has another id in the profile. It is the thread that launches in step with it."""
     matched = {key: threads[key] for key in windows if key in threads}
@@ -128,7 +128,7 @@ def _match_threads(
     return matched
 
 
-def _misfit(windows: Sequence[_Window], thread: Thread, operations: Sequence[Operation]) -> tuple[float, float]:
+def _misfit(windows: Sequence[_Window], thread: Thread, operations: Sequence[Observation]) -> tuple[float, float]:
     """The share of calls without a math kernel on this thread, then how long the others go on after their last."""
     gaps = []
     for window in windows:
@@ -138,7 +138,7 @@ def _misfit(windows: Sequence[_Window], thread: Thread, operations: Sequence[Ope
     return 1 - len(gaps) / len(windows), sum(gaps) / len(gaps) if gaps else inf
 
 
-def _launches(window: _Window, thread: Thread, op: Operation) -> list[Launch]:
+def _launches(window: _Window, thread: Thread, op: Observation) -> list[Launch]:
     end = window.end
     if operator := thread.operator_at(window.start):
         end = min(end, operator.end_us)

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-from cudnnaudit.evidence import join, operators
+from cudnnaudit.evidence import join
 from cudnnaudit.evidence.catalog import Catalog
 from cudnnaudit.evidence.classifier import classify_kernel
-from cudnnaudit.evidence.measurements import measured
-from cudnnaudit.model.audit import Operation, Reading
+from cudnnaudit.evidence.measurements import measure
+from cudnnaudit.evidence.operators import traced_operations
+from cudnnaudit.families.convolution.operators import tf32_switch
+from cudnnaudit.model.audit import Reading
 from cudnnaudit.model.kernels import Kernel
-from cudnnaudit.model.names import Purpose
+from cudnnaudit.model.names import CONVOLUTION, PYTORCH, Purpose
+from cudnnaudit.model.operations import Observation
 from cudnnaudit.model.profiles import Launch, Profile
 from cudnnaudit.model.wording import counted, listed
 
 
 class Profiled(NamedTuple):
-    operations: list[Operation]
+    operations: list[Observation]
     kernels: tuple[Kernel, ...]
     notes: list[str]
     refusals: list[str]
@@ -28,47 +30,57 @@ class Profiled(NamedTuple):
 def apply_profiles(readings: Sequence[Reading]) -> Profiled:
     profiles = [(index, profile) for index, reading in enumerate(readings) for profile in reading.profiles]
     catalog = Catalog(profiles)
-    operations = [list(reading.operations) for reading in readings]
-    logs = [index for index, reading in enumerate(readings) if reading.operations]
-    processes = {log: {moment.process for moment in readings[log].times} for log in logs}
-    of_convolutions: list[Launch] = []
+    by_input = [list(reading.operations) for reading in readings]
+    logs = {index: reading for index, reading in enumerate(readings) if reading.operations}
+    processes = {index: {moment.process for moment in log.times} for index, log in logs.items()}
     notes, refusals = [], []
     for index, profile in profiles:
+        source = readings[index].input
         claimed: set[Launch] = set()
-        candidates = (log for log in logs if processes[log] & profile.processes)
-        pairings = ((log, join.pair(readings[log].times, readings[log].operations, profile)) for log in candidates)
-        for log, pairing in ((log, pairing) for log, pairing in pairings if pairing):
-            for position, paired in pairing.calls.items():
-                calls = [call for call in paired if claimed.isdisjoint(call)]  # Logs may overlap.
-                op = operations[log][position] = measured(operations[log][position], calls, catalog)
-                launches = [launch for call in calls for launch in call]
-                claimed.update(launches)
-                of_convolutions += launches if op.kind.is_convolution else ()
-            if profile.format == "torch-trace":
-                operations[log] = _in_pytorch(operations[log], profile)
-        for op, calls in operators.convolutions(profile, index, claimed):
-            operations[index].append(measured(replace(op, gpu=readings[index].input.gpu), calls, catalog))
-            of_convolutions += (launch for call in calls for launch in call)
-        path = readings[index].input.path
-        if any(op.first_line is None and op.w is None for op in operations[index]):
-            notes.append(f"{path}: what only the trace shows has no shapes; profile with record_shapes=True.")
+        for log_index, log in logs.items():
+            if processes[log_index] & profile.processes:
+                by_input[log_index] = _paired(by_input[log_index], log, profile, claimed, catalog)
+        by_input[index] += traced_operations(profile, index, source.gpu, claimed, catalog)
+        if any(op.first_line is None and op.w is None for op in by_input[index]):
+            notes.append(f"{source.path}: what only the trace shows has no shapes; profile with record_shapes=True.")
         if logs and profile.kernels and not claimed:
-            if cause := _why_another_run(readings[index], profile, [readings[log] for log in logs]):
-                refusals.append(f"{path} is not paired with the log: {cause}.")
+            if cause := _why_another_run(readings[index], profile, list(logs.values())):
+                refusals.append(f"{source.path} is not paired with the log: {cause}.")
             elif not profile.replayed:
-                notes.append(f"{path}: the profile has no times to pair by, so its kernels stand beside the log.")
-        notes += (f"{path}: {note}" for note in _blind_spots(profile, has_log=bool(logs)))
-    return Profiled([op for each in operations for op in each], catalog.kernels(of_convolutions), notes, refusals)
+                notes.append(
+                    f"{source.path}: the profile has no times to pair by, so its kernels stand beside the log."
+                )
+        notes += (f"{source.path}: {note}" for note in _blind_spots(profile, has_log=bool(logs)))
+    operations = [op for found in by_input for op in found]
+    of_convolutions = (
+        launch for op in operations if op.family == CONVOLUTION for call in op.launches for launch in call
+    )
+    return Profiled(operations, catalog.kernels(of_convolutions), notes, refusals)
 
 
-def _in_pytorch(operations: Sequence[Operation], profile: Profile) -> list[Operation]:
+def _paired(
+    operations: list[Observation], log: Reading, profile: Profile, claimed: set[Launch], catalog: Catalog
+) -> list[Observation]:
+    """A log's operations with their kernels in this profile, which are added to `claimed`."""
+    pairing = join.pair(log.times, log.operations, profile)
+    if not pairing:
+        return operations
+    measured = list(operations)
+    for position, paired in pairing.calls.items():
+        calls = [call for call in paired if claimed.isdisjoint(call)]  # Logs may overlap.
+        measured[position] = measured[position].measured(measure(calls, catalog))
+        claimed.update(launch for call in calls for launch in call)
+    return _in_pytorch(measured, profile) if profile.format == "torch-trace" else measured
+
+
+def _in_pytorch(operations: Sequence[Observation], profile: Profile) -> list[Observation]:
     """A log's operations, with what the trace of their run says of the framework."""
-    switch = operators.tf32_switch(profile.operators)
-    return [
-        replace(op, framework="PyTorch", tf32_allowed=switch if is_traced else op.tf32_allowed)
-        for op in operations
-        for is_traced in [{process for _, process in op.processes} <= profile.processes]
-    ]
+    switch = tf32_switch(profile.operators)
+
+    def is_traced(op: Observation) -> bool:
+        return all(process in profile.processes for _, process in op.processes)
+
+    return [op.under(framework=PYTORCH, tf32_allowed=switch if is_traced(op) else op.tf32_allowed) for op in operations]
 
 
 def _why_another_run(reading: Reading, profile: Profile, logs: Sequence[Reading]) -> str | None:

@@ -7,11 +7,9 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from cudnnaudit.model.audit import Reading, Run
+from cudnnaudit.model.audit import Input, Reading
+from cudnnaudit.model.operations import Process
 from cudnnaudit.model.records import PROCESS_ID_BITS
-
-Process = tuple[int, int]
-"""An input's index, and a process id."""
 
 # torchrun's `[default2]:` and `[rank2]:`, mpirun's `[1,2]<stdout>`, srun's `2: `.
 _IN_PREFIX = re.compile(r"\[(?:[A-Za-z_]+|\d+,)(\d+)\]|^\s*(\d+):")
@@ -20,38 +18,44 @@ _IN_PATH = re.compile(r"rank[-_.]?(\d+)", re.I)
 _APART_US = 60 * 10**6
 
 
-def label(run: Run, process: Process) -> str:
+def label(inputs: Sequence[Input], process: Process) -> str:
     """`rank 2 (663.log)` where the rank can be told; else its prefix, file or id."""
     index, number = process
-    source = run.inputs[index]
+    source = inputs[index]
     where = os.path.basename(source.path) if len(source.processes) == 1 else f"process {number % 2**PROCESS_ID_BITS}"
-    if (rank := _rank(run, process)) is not None:
+    rank = _rank(inputs, process)
+    if rank is not None:
         return f"rank {rank} ({where})"
-    own = dict(source.processes).get(number, "")
-    return f"{own.strip(' |')} ({where})" if own else where
+    prefix = dict(source.processes).get(number, "")
+    return f"{prefix.strip(' |')} ({where})" if prefix else where
 
 
-def are_separate_runs(run: Run, readings: Sequence[Reading]) -> bool:
+def ran_in_sequence(readings: Sequence[Reading]) -> bool:
     """Whether the logged processes ran one after another. Named ranks are a job, whatever their hosts' clocks say."""
+    inputs = [reading.input for reading in readings]
+    if sum(len(source.processes) for source in inputs) < 2:
+        return False
     spans: dict[Process, tuple[int, int]] = {}
     for index, reading in enumerate(readings):
-        for moment in (moment for moment in reading.times if moment.start_us):
-            first, last = spans.get((index, moment.process), (moment.start_us, moment.start_us))
-            spans[index, moment.process] = min(first, moment.start_us), max(last, moment.start_us)
-    if len(spans) < 2 or len({_rank(run, process) for process in spans} - {None}) > 1:
+        for moment in reading.times:
+            if moment.start_us:
+                first, last = spans.get((index, moment.process), (moment.start_us, moment.start_us))
+                spans[index, moment.process] = min(first, moment.start_us), max(last, moment.start_us)
+    gaps = [start - end for (_, end), (start, _) in pairwise(sorted(spans.values()))]
+    if not gaps or min(gaps) <= _APART_US:
         return False
-    return all(start - end > _APART_US for (_, end), (start, _) in pairwise(sorted(spans.values())))
+    return len({_rank(inputs, process) for process in spans} - {None}) < 2
 
 
-def _rank(run: Run, process: Process) -> int | None:
+def _rank(inputs: Sequence[Input], process: Process) -> int | None:
     index, number = process
-    source = run.inputs[index]
     # A trace knows the rank of its log's process, if no other has that id.
-    sharing = [each for each in run.inputs if number in dict(each.processes)]
-    sources = [source, *sharing] if len({each.format for each in sharing}) == len(sharing) else [source]
-    for each in sources:
-        match = _IN_PREFIX.search(dict(each.processes).get(number, ""))
-        paths = _IN_PATH.findall(each.path) if len(each.processes) == 1 else []
-        if rank := (match[match.lastindex or 0] if match else next(reversed(paths), None)):
-            return int(rank)
+    sharing = [source for source in inputs if number in dict(source.processes)]
+    is_one_process = len({source.format for source in sharing}) == len(sharing)
+    for source in [inputs[index], *sharing] if is_one_process else [inputs[index]]:
+        if in_prefix := _IN_PREFIX.search(dict(source.processes).get(number, "")):
+            return int(in_prefix[1] or in_prefix[2])
+        in_path = _IN_PATH.findall(source.path)
+        if in_path and len(source.processes) == 1:
+            return int(in_path[-1])
     return None

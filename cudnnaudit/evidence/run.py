@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from cudnnaudit.evidence import support
-from cudnnaudit.evidence.measurements import combined, judge_by_kernels
-from cudnnaudit.evidence.verdicts import judge
+from cudnnaudit.evidence.ranks import ran_in_sequence
+from cudnnaudit.evidence.verdicts import judge, judge_by_plan
+from cudnnaudit.families.convolution import support
 from cudnnaudit.model.audit import Input, Operation, Reading, Run
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.names import Api, Evidence, Verdict
+from cudnnaudit.model.operations import Observation
 from cudnnaudit.model.wording import counted
 
 if TYPE_CHECKING:
@@ -51,40 +52,35 @@ def assemble(readings: Sequence[Reading], given: Gpu | None) -> Run:
     profiled = {reading.input.gpu for reading in readings if (reading.profiles or reading.engine) and reading.input.gpu}
     if len(profiled) == 1 and not refusals:
         (gpu,) = profiled
-        found = [replace(op, gpu=op.gpu or gpu) for op in found]
+        found = [op if op.gpu else op.under(gpu=gpu) for op in found]
         inputs = tuple(replace(each, gpu=each.gpu or gpu) for each in inputs)
-    operations = tuple(_judged(replace(op, id=number)) for number, op in enumerate(_merge(found)))
+    operations = tuple(op.as_operation(number, judge(op)) for number, op in enumerate(_merge(found)))
     notes += _gpu_notes(inputs, operations, given)
-    errors = tuple(error for reading in readings for error in reading.errors)
-    omissions = tuple(note for reading in readings for note in reading.omissions)
-    return Run(inputs, operations, errors, tuple(notes), kernels, tuple(refusals), engines, omissions)
+    return Run(
+        inputs=inputs,
+        operations=operations,
+        errors=tuple(error for reading in readings for error in reading.errors),
+        notes=tuple(notes),
+        kernels=kernels,
+        refusals=tuple(refusals),
+        engines=engines,
+        omissions=tuple(note for reading in readings for note in reading.omissions),
+        is_sequential=ran_in_sequence(readings),
+    )
 
 
-def _merge(operations: Iterable[Operation]) -> list[Operation]:
-    merged: dict[object, Operation] = {}
-    for op in operations:
+def _merge(found: Iterable[Observation]) -> list[Observation]:
+    """One for each problem and plan, in however many inputs it stands."""
+    merged: dict[object, Observation] = {}
+    for op in found:
         # What only a trace shows has no plan but its kernels.
-        key: object = (op.problem, op.plan, op.version, op.gpu, op.first_line is None and frozenset(op.kernels))
-        if op.plan.api is Api.TENSORRT:
+        kernels = frozenset(op.kernels) if op.first_line is None else None
+        key: object = (op.problem, op.plan, op.version, op.gpu, kernels)
+        if op.api is Api.TENSORRT:  # Each layer stays apart.
             key = len(merged)
-        if earlier := merged.get(key):
-            settled = [each for each in (earlier, op) if not each.trial]
-            op = replace(
-                combined(earlier, op),
-                calls=earlier.calls + op.calls,
-                failed_calls=earlier.failed_calls + op.failed_calls,
-                processes=earlier.processes | op.processes,
-                trial=not settled,
-                tuned=bool(settled) and all(each.tuned for each in settled),
-                tensor_math_asked=earlier.tensor_math_asked or op.tensor_math_asked,
-            )
-        merged[key] = op
+        earlier = merged.get(key)
+        merged[key] = earlier.merged(op) if earlier else op
     return list(merged.values())
-
-
-def _judged(op: Operation) -> Operation:
-    verdict, evidence, reason = judge_by_kernels(op) or judge(op)
-    return replace(op, tensor_cores=verdict, evidence=evidence, reason=reason)
 
 
 def _gpu_notes(inputs: Sequence[Input], operations: Sequence[Operation], given: Gpu | None) -> Iterator[str]:
@@ -103,12 +99,16 @@ def _gpu_notes(inputs: Sequence[Input], operations: Sequence[Operation], given: 
         return
     dependent = [op for op in unplaced if op.evidence is Evidence.DESCRIPTOR and _depends_on_gpu(op)]
     conclusions = ["every 'likely', and all advice, assumes a GPU with Tensor Cores"]
-    if count := sum(op.problem.operand_type == "float32" for op in dependent):
-        conclusions.append(f"whether {counted(count, 'FP32 operation')} used TF32 depends on it")
-    if count := sum(op.problem.is_3d and bool(op.version and op.version < support.GENERAL_3D) for op in unplaced):
-        conclusions.append(f"{counted(count, '3-D convolution')} can use Tensor Cores only on Volta in this cuDNN")
+    fp32 = [op for op in dependent if op.problem.operand_type == "float32"]
+    if fp32:
+        conclusions.append(f"whether {counted(len(fp32), 'FP32 operation')} used TF32 depends on it")
+    old_3d = [op for op in unplaced if op.problem.is_3d and op.version and op.version < support.GENERAL_3D]
+    if old_3d:
+        conclusions.append(
+            f"{counted(len(old_3d), '3-D convolution')} can use Tensor Cores only on Volta in this cuDNN"
+        )
     yield f"The GPU is not named: {'; '.join(conclusions)}. Name it with --gpu."
 
 
 def _depends_on_gpu(op: Operation) -> bool:
-    return len({judge(replace(op, gpu=gpu)).verdict for gpu in _ASSUMED_GPUS}) > 1
+    return len({judge_by_plan(op.under(gpu=gpu)).verdict for gpu in _ASSUMED_GPUS}) > 1

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from cudnnaudit.evidence import autotuning
-from cudnnaudit.evidence.autotuning import History
-from cudnnaudit.model.audit import ErrorGroup, Operation
+from cudnnaudit.evidence.autotuning import History, TuningOutcome
+from cudnnaudit.model.audit import ErrorGroup
 from cudnnaudit.model.events import Device, Event, Execution, Failure, Malformed, Search
 from cudnnaudit.model.execution_times import ExecutionTimes
+from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.names import PYTORCH
+from cudnnaudit.model.operations import Conditions, Observation, Usage
 from cudnnaudit.model.plans import TENSOR_MATH_TYPES, Plan
 from cudnnaudit.model.problems import Problem
 from cudnnaudit.readers.limits import LimitError
 
 MAX_OPERATIONS = 200_000
 _KEPT_RECORDS = 5_000
+"""So many operations keep their first record, for the HTML report."""
 
-Key = tuple[Problem, Plan, Device | None]
+_Work = tuple[Problem, Plan, Device | None]
 
 
 @dataclass(slots=True)
@@ -39,11 +44,11 @@ class Tally:
         self.malformed_count = 0
         self.times = ExecutionTimes()
         self.processes: set[int] = set()
-        self._counts: dict[Key, _Count] = {}
+        self._counts: dict[_Work, _Count] = {}
         self._histories: dict[tuple[int, Problem], dict[int | None, History]] = defaultdict(
             lambda: defaultdict(History)
         )
-        self._latest: dict[tuple[int, int], Key] = {}
+        self._latest: dict[tuple[int, int], _Work] = {}
         self._asked: set[Problem] = set()
         self._timed: set[Problem] = set()
         self._errors: dict[tuple[object, ...], tuple[Failure, int]] = {}
@@ -61,10 +66,8 @@ class Tally:
         else:
             self.malformed_count += 1
             self.malformed = self.malformed or event
-        if (
-            max(len(self._counts), len(self._errors), len(self._asked), len(self._timed), len(self._latest))
-            > MAX_OPERATIONS
-        ):
+        sizes = len(self._counts), len(self._errors), len(self._asked), len(self._timed), len(self._latest)
+        if max(sizes) > MAX_OPERATIONS:
             raise LimitError(f"it holds more than the limit of {MAX_OPERATIONS:,} distinct operations or threads")
 
     def _execution(self, execution: Execution) -> None:
@@ -91,16 +94,19 @@ class Tally:
         follows_itself = self._latest.get(thread) == key
         self._latest[thread] = key
         histories = self._histories[execution.process, execution.problem]
-        for view in (None, execution.thread):
+        for view in (None, execution.thread):  # The whole process, and this thread.
             histories[view].add(count.first.plan, follows_itself=follows_itself)
 
-    def results(self, index: int) -> tuple[list[tuple[Operation, Device | None]], list[ErrorGroup]]:
-        """The operations of input `index`, not yet judged and each with its device; and its errors."""
+    def results(
+        self, index: int, gpu_of: Callable[[Device | None], Gpu | None]
+    ) -> tuple[list[Observation], list[ErrorGroup]]:
+        """The operations of input `index` in order of their first lines, and its errors."""
         outcomes = {
             key: autotuning.outcome(views[None], (history for view, history in views.items() if view is not None))
             for key, views in self._histories.items()
         }
-        is_pytorch = any(count.withdrawn for count in self._counts.values())
+        # Only PyTorch withdraws its request for tensor-op math.
+        framework = PYTORCH if any(count.withdrawn for count in self._counts.values()) else None
         errors = dict(self._errors)
         operations = []
         self.times.order = [0] * len(self._counts)
@@ -108,34 +114,42 @@ class Tally:
             self.times.order[count.number] = position
             first = count.first
             by_process = {process: outcomes[process, first.problem] for process in count.processes}
-            settled = [process for process, outcome in by_process.items() if first.plan not in outcome.trials]
-            rivals = (plan for outcome in by_process.values() for plan in outcome.trials)
-            searched = replace(first.problem, fused=())
-            operation = Operation(
-                id=0,
-                problem=first.problem,
-                plan=first.plan,
-                input=index,
-                first_line=first.line,
-                calls=count.calls,
-                failed_calls=count.failed,
+            usage = self._usage(count, index, by_process)
+            rivals = [plan for outcome in by_process.values() for plan in outcome.trials]
+            beat_tensor_math = not usage.trial and any(plan.math_type in TENSOR_MATH_TYPES for plan in rivals)
+            conditions = Conditions(
+                gpu=gpu_of(first.device),
                 version=first.version,
-                processes=frozenset((index, process) for process in settled),
-                trial=not settled,
-                tuned=bool(settled)
-                and (searched in self._timed or all(first.plan in by_process[process].tuned for process in settled)),
-                tensor_math_asked=count.withdrawn
-                or searched in self._asked
-                or (bool(settled) and any(plan.math_type in TENSOR_MATH_TYPES for plan in rivals)),
-                framework="PyTorch" if is_pytorch else None,
+                framework=framework,
                 workspace=first.workspace,
                 alignment=count.alignment,
-                record=first.record if settled else None,
+                tensor_math_asked=count.withdrawn or _searched(first) in self._asked or beat_tensor_math,
             )
-            operations.append((operation, first.device))
-            if count.failure and settled:
+            operations.append(Observation(first.problem, first.plan, usage, conditions))
+            if count.failure and not usage.trial:
                 _count_error(errors, count.failure, count.failures)
-        return operations, [ErrorGroup(index, *error) for error in sorted(errors.values(), key=lambda e: e[0].line)]
+        groups = [ErrorGroup(index, first, count) for first, count in errors.values()]
+        return operations, sorted(groups, key=lambda group: group.first.line)
+
+    def _usage(self, count: _Count, index: int, by_process: Mapping[int, TuningOutcome]) -> Usage:
+        first = count.first
+        settled = [process for process, outcome in by_process.items() if first.plan not in outcome.trials]
+        has_won = _searched(first) in self._timed or all(first.plan in by_process[each].tuned for each in settled)
+        return Usage(
+            input=index,
+            first_line=first.line,
+            calls=count.calls,
+            failed_calls=count.failed,
+            processes=frozenset((index, process) for process in settled),
+            trial=not settled,
+            tuned=bool(settled) and has_won,
+            record=first.record if settled else None,
+        )
+
+
+def _searched(execution: Execution) -> Problem:
+    """A search for an algorithm knows nothing of fused steps."""
+    return replace(execution.problem, fused=())
 
 
 def _count_error(errors: dict[tuple[object, ...], tuple[Failure, int]], failure: Failure, count: int) -> None:

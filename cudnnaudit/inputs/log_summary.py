@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from cudnnaudit.evidence import gpus
 from cudnnaudit.evidence.run import choose_gpu
@@ -50,8 +49,7 @@ def summarise_log(
         return choose_gpu(gpus.identify(device or events.device), given)
 
     damaged, damage = _count(events.read(records()), tally)
-    found, errors = tally.results(index)
-    operations = [replace(op, gpu=gpu_of(device)) for op, device in found]
+    operations, errors = tally.results(index, gpu_of)
     summary = Input(
         path=opened.source.name,
         format="cudnn-log",

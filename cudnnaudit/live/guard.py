@@ -93,7 +93,8 @@ class Guard:
 
     def _end_block(self) -> str:
         options, self._block = self._block, None
-        if not options or not (report := self._stop()):
+        report = self._stop() if options else None
+        if not (options and report):
             return ""
         self.reports.append(report)
         findings = testing.findings_text(report, options.get("ignore"), self._settings)

@@ -7,16 +7,18 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from typing import Any
 
+from cudnnaudit import rules
 from cudnnaudit.errors import MissingError, UsageError
+from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.live.nvml import Monitor
 from cudnnaudit.live.replay import cases, fixes, gains, outcomes
 from cudnnaudit.live.replay.cases import NotReplayableError
 from cudnnaudit.live.replay.child import Child, ReplayError
-from cudnnaudit.live.replay.standalone.case import Case
 from cudnnaudit.live.replay.worker import EXACT_RESULT
 from cudnnaudit.live.results import Reproduction
 from cudnnaudit.model.audit import Audit, Finding, Operation
 from cudnnaudit.model.reproduction import Fix, Fixes, Machine, Outcome, Replay, ReplayedFinding, ReplayMeasurement
+from cudnnaudit.rules.rule import Symptom
 
 TIMEOUT_SECONDS = 120.0
 _UNSEEN = (
@@ -37,7 +39,8 @@ def reproduce(
     `limit` takes only each finding's costliest convolutions; a replay or fix past `timeout` seconds is given up.
     Raises `MissingError` without PyTorch, a driver or a GPU.
     """
-    if not isinstance(report := getattr(report, "report", report), Audit):
+    report = getattr(report, "report", report)  # A watch stands in for its report.
+    if not isinstance(report, Audit):
         raise UsageError("reproduce takes the report that cudnnaudit.check returns")
     if limit is not None and limit < 1:
         raise UsageError("the limit must be at least 1")
@@ -53,8 +56,9 @@ def reproduce(
         )
         bench = _Bench(report, machine, children, monitor, progress)
         findings = tuple(bench.finding(finding, limit) for finding in report.findings)
-    is_timed = any(finding.gains for finding in findings)
-    return Reproduction(report, machine, findings, *((tuple(monitor.warnings()), (_UNSEEN,)) if is_timed else ()))
+    if not any(finding.gains for finding in findings):
+        return Reproduction(report, machine, findings)
+    return Reproduction(report, machine, findings, warnings=tuple(monitor.warnings()), notes=(_UNSEEN,))
 
 
 class _Bench:
@@ -75,9 +79,10 @@ class _Bench:
             flagged = cases.convolutions_of(self._audit, finding)
         except NotReplayableError as error:
             return ReplayedFinding(finding, Outcome.NOT_REPLAYABLE, str(error))
-        exact: dict[int, Case] = {}
+        exact: dict[int, ConvolutionCase] = {}
         replays: dict[int, Replay] = {}
-        for op in (chosen := flagged[:limit]):
+        chosen = flagged[:limit]
+        for op in chosen:
             try:
                 exact[op.id] = cases.exact_case(op, self._audit, self._machine.gpu)
             except NotReplayableError as error:
@@ -86,38 +91,38 @@ class _Bench:
         for done, op in enumerate(chosen):
             self._progress(finding.rule, done, len(chosen))
             if op.id in exact:
-                replays[op.id] = self._replay(finding.rule, op, exact[op.id], combinations)
+                replays[op.id] = self._replay(rules.traits_of(finding).symptom, op, exact[op.id], combinations)
         ordered = tuple(replays[op.id] for op in chosen)
         differences = tuple(outcomes.differences(ordered, self._machine))
-        result = ReplayedFinding(finding, *outcomes.overall(ordered, len(flagged)), differences, ordered)
+        outcome, reason = outcomes.overall(ordered, len(flagged))
+        result = ReplayedFinding(finding, outcome, reason, differences, ordered)
         found = tuple(gains.gain(each, result.timed) for each in combinations if result.timed)
         return replace(
             result, gains=found, recommended=gains.recommend(found) if result.outcome is Outcome.REPRODUCED else None
         )
 
-    def _replay(self, rule: str, op: Operation, case: Case, combinations: Sequence[Fixes]) -> Replay:
+    def _replay(self, symptom: Symptom, op: Operation, case: ConvolutionCase, combinations: Sequence[Fixes]) -> Replay:
         try:
             seen = self._observe(case)
         except ReplayError as error:
             return Replay(op, Outcome.NOT_REPLAYABLE, str(error))
         measurements = self._measure(case, combinations) if outcomes.is_same_problem(op, seen) else {}
         replay = Replay(op, Outcome.NOT_REPLAYABLE, "", seen, measurements)
-        padded = (Fix.PADDING,) in measurements and measurements[()].timing and gains.gain((Fix.PADDING,), [replay])
-        outcome, reason = outcomes.judge(rule, op, seen, padding_wins=bool(padded and padded.effect == "faster"))
+        outcome, reason = outcomes.judge(symptom, op, seen, padding_wins=gains.wins((Fix.PADDING,), replay))
         if own := cases.pytorchs_case(case, op, self._audit):
             with suppress(ReplayError):  # The exact replay stands by itself.
                 outcome, reason = outcomes.with_pytorchs_choice(
-                    rule, op, self._audit, (outcome, reason), self._observe(own)
+                    symptom, op, self._audit, (outcome, reason), self._observe(own)
                 )
         return replace(replay, outcome=outcome, reason=reason)
 
-    def _observe(self, case: Case) -> Operation:
+    def _observe(self, case: ConvolutionCase) -> Operation:
         seen: Operation = self._ask(self._children[case.legacy_api], "observe", case)
         return seen
 
-    def _measure(self, case: Case, combinations: Sequence[Fixes]) -> dict[Fixes, ReplayMeasurement]:
+    def _measure(self, case: ConvolutionCase, combinations: Sequence[Fixes]) -> dict[Fixes, ReplayMeasurement]:
         variants = {each: fixes.applied(case, each) for each in combinations}
-        results: dict[Case, ReplayMeasurement] = {}
+        results: dict[ConvolutionCase, ReplayMeasurement] = {}
         with_errors = True
         while rest := tuple(variant for variant in dict.fromkeys(variants.values()) if variant not in results):
             try:
@@ -137,7 +142,8 @@ class _Bench:
             except ReplayError as error:
                 self._answers[request] = error
             self._sample()
-        if isinstance(answer := self._answers[request], ReplayError):
+        answer = self._answers[request]
+        if isinstance(answer, ReplayError):
             raise answer
         return answer
 
@@ -145,9 +151,9 @@ class _Bench:
         self._monitor.sample(ours=sum(child.is_running for child in self._children))
 
 
-def _spoilt(culprit: object, variants: Sequence[Case]) -> Sequence[Case]:
+def _spoilt(culprit: object, variants: Sequence[ConvolutionCase]) -> Sequence[ConvolutionCase]:
     """A fix that crashes or hangs costs only itself. Where autotuning does, it would in every combination."""
-    if not isinstance(culprit, Case) or culprit == variants[0]:
+    if not isinstance(culprit, ConvolutionCase) or culprit == variants[0]:
         return variants
     is_tuning = culprit.autotune and not variants[0].autotune
     return [variant for variant in variants if variant == culprit or (is_tuning and variant.autotune)]

@@ -84,7 +84,7 @@ class Watch:
                 with ExitStack() as files:
                     inputs = [files.enter_context(_Named(path)) for path in (log, trace) if os.path.exists(path)]
                     report = api.check(*inputs, gpu=None if len(inputs) > 1 else gpu, ignore=self._ignored)
-                operations = tuple(replace(op, name=names.name(op.problem)) for op in report.operations)
+                operations = tuple(op.named(names.name(op.problem)) for op in report.operations)
                 self._report = replace(report, operations=operations, notes=(*notes, *report.notes))
 
             try:

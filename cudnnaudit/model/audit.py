@@ -1,25 +1,28 @@
-"""The result of an audit: inputs, operations and findings."""
+"""The result of an audit: its inputs, the run that they show, and the findings."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from cudnnaudit.errors import InputError
-from cudnnaudit.model.events import Failure, PlannedProblem
+from cudnnaudit.model.events import Failure
 from cudnnaudit.model.execution_times import ExecutionTimes
+from cudnnaudit.model.findings import Finding as Finding
 from cudnnaudit.model.gpu import Gpu
-from cudnnaudit.model.names import Evidence, KernelRole, Kind, Purpose, Severity, Verdict
-from cudnnaudit.model.plans import Plan
-from cudnnaudit.model.problems import Problem
-from cudnnaudit.model.records import Call, Damage, Version
+from cudnnaudit.model.names import CONVOLUTION, KernelRole, Kind, Purpose, Severity, Verdict
+from cudnnaudit.model.operations import Observation
+from cudnnaudit.model.operations import Operation as Operation
+from cudnnaudit.model.records import Damage, Version
+from cudnnaudit.model.schema import SCHEMA_VERSION
+from cudnnaudit.model.workload import Workload, time_by_verdict
 
 if TYPE_CHECKING:
     from cudnnaudit.model.engines import TensorRTEngine
     from cudnnaudit.model.kernels import Kernel
-    from cudnnaudit.model.profiles import Launch, Profile
+    from cudnnaudit.model.profiles import Profile
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,63 +56,6 @@ class Input:
 
 
 @dataclass(frozen=True, slots=True)
-class Operation(PlannedProblem):
-    """Every execution of one problem by one plan."""
-
-    id: int
-    problem: Problem
-    plan: Plan
-    input: int
-    first_line: int | None
-    calls: int
-    failed_calls: int = 0
-    name: str | None = None
-    version: Version | None = None
-    gpu: Gpu | None = None
-    processes: frozenset[tuple[int, int]] = frozenset()
-    """Where it ran outside autotuning: pairs of input and process id."""
-    trial: bool = False
-    tuned: bool = False
-    """It ran as part of autotuning, and did not lose."""
-    tensor_math_asked: bool = False
-    """The caller asked for tensor-op math on this problem, whatever the plan then used."""
-    framework: str | None = None
-    workspace: int | None = None
-    alignment: int | None = None
-    tensor_cores: Verdict = Verdict.UNKNOWN
-    evidence: Evidence = Evidence.NONE
-    reason: str = ""
-    kernels: tuple[str, ...] = ()
-    gpu_time_us: float | None = None
-    """The sum over `timed_calls`."""
-    timed_calls: int = 0
-    launches: tuple[tuple[Launch, ...], ...] = field(default=(), repr=False, compare=False)
-    """Of each timed call."""
-    record: Call | None = field(default=None, repr=False, compare=False)
-    """Of its first execution."""
-    layout_us: float = 0.0
-    is_transposed: bool = False
-    seen: frozenset[tuple[Verdict, Evidence]] = frozenset()
-    """What the kernels of its traced calls said."""
-    tf32_allowed: bool | None = None
-    """The framework's switch, where a trace shows it."""
-
-    @property
-    def call_time_us(self) -> float:
-        """The mean GPU time of a timed call; 0 without one."""
-        return self.gpu_time_us / self.timed_calls if self.gpu_time_us else 0
-
-    @property
-    def tflops(self) -> float | None:
-        """Achieved TFLOP/s, the time of its helper kernels included."""
-        return self.problem.flops * self.timed_calls / self.gpu_time_us / 1e6 or None if self.gpu_time_us else None
-
-    @property
-    def on_tensor_cores(self) -> bool:
-        return self.tensor_cores.is_on
-
-
-@dataclass(frozen=True, slots=True)
 class ErrorGroup:
     """The `E!` records of one input that share a function and root cause."""
 
@@ -123,7 +69,7 @@ class Reading:
     """The summary of one input."""
 
     input: Input
-    operations: tuple[Operation, ...] = ()
+    operations: tuple[Observation, ...] = ()
     errors: tuple[ErrorGroup, ...] = ()
     times: ExecutionTimes = field(default_factory=ExecutionTimes)
     profiles: tuple[Profile, ...] = ()
@@ -133,22 +79,13 @@ class Reading:
     """Notes on the parts of the input that do not count."""
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
-    rule: str
-    severity: Severity
-    message: str
-    why: str
-    fix: str
-    operations: tuple[int, ...] = ()
-    kernels: tuple[str, ...] = ()
-    share: float | None = None
-    """The part of the convolutions' cost that it concerns."""
-    input: int | None = None
-    line: int | None = None
-    """With `input`, the place of a finding that has no operations."""
-    is_known: bool | None = None
-    """Whether the baseline holds it; None without one."""
+class KernelTime(NamedTuple):
+    """A run's kernel time in total, and as shares from 0 to 1."""
+
+    gpu_time_us: float
+    convolution_time_us: float
+    by_role: Mapping[KernelRole, float]
+    math_by_verdict: Mapping[Verdict, float]
 
 
 @dataclass(frozen=True)
@@ -166,11 +103,8 @@ class Run:
     engines: tuple[TensorRTEngine, ...] = ()
     omissions: tuple[str, ...] = ()
     """The notes that say which parts of the inputs do not count."""
-
-    @cached_property
-    def convolutions(self) -> tuple[Operation, ...]:
-        """Without autotuning trials."""
-        return tuple(op for op in self.operations if op.kind.is_convolution and not op.trial)
+    is_sequential: bool = False
+    """Its processes ran one after another, so they are no ranks of one job."""
 
     @property
     def unreadable(self) -> list[Input]:
@@ -181,52 +115,65 @@ class Run:
         return not self.kernels and all(op.kind is Kind.OTHER for op in self.operations)
 
     @cached_property
+    def work(self) -> Workload:
+        """The operations of all families."""
+        return Workload(
+            tuple(op for op in self.operations if not op.trial and op.kind is not Kind.OTHER),
+            tuple(kernel for kernel in self.kernels if kernel.role is KernelRole.MATH),
+            is_profiled=bool(self.gpu_time_us),
+        )
+
+    @cached_property
+    def summary(self) -> Workload:
+        """The convolutions. The six members below are short for its own."""
+        return self.work.of_family(CONVOLUTION)
+
+    @property
+    def convolutions(self) -> tuple[Operation, ...]:
+        return self.summary.operations
+
+    @property
     def basis(self) -> str:
-        has_times = any(op.gpu_time_us for op in self.convolutions) if self.convolutions else self.gpu_time_us
-        return "time" if has_times else "flops"
+        return self.summary.basis
 
-    @cached_property
+    @property
     def costs(self) -> Mapping[int, float]:
-        """Each convolution's GPU time or FLOPs, by id."""
-        return {op.id: op.gpu_time_us or 0 for op in self.convolutions} if self.basis == "time" else self._flops
-
-    @cached_property
-    def _flops(self) -> Mapping[int, float]:
-        """Failed calls cost nothing, unless nothing else ran."""
-        ran = {op.id: op.problem.flops * (op.calls - op.failed_calls) for op in self.convolutions}
-        return ran if any(ran.values()) else {op.id: op.problem.flops * op.calls for op in self.convolutions}
-
-    @cached_property
-    def _totals(self) -> tuple[float, float]:
-        return sum(self.costs.values()) or 1, sum(self._flops.values()) or 1
-
-    def share(self, operations: Iterable[Operation]) -> float:
-        """The part of the convolutions' cost, from 0 to 1, that these operations have."""
-        return sum(self.costs.get(op.id, 0) for op in operations) / self._totals[0]
-
-    def flops_share(self, operations: Iterable[Operation]) -> float:
-        return sum(self._flops.get(op.id, 0) for op in operations) / self._totals[1]
+        return self.summary.costs
 
     @property
     def shares(self) -> Mapping[Verdict, float]:
-        """By verdict. A profile that shows no operations gives those of its convolution kernels."""
-        if self.convolutions:
-            return {v: self.share(op for op in self.convolutions if op.tensor_cores is v) for v in Verdict}
-        return _time_by_verdict([kernel for kernel in self.kernels if kernel.purpose.is_convolution])
+        return self.summary.shares
 
-    @property
-    def math_shares(self) -> Mapping[Verdict, float]:
-        """The time of all math kernels, matrix products and attention included, by verdict."""
-        return _time_by_verdict([kernel for kernel in self.kernels if kernel.role is KernelRole.MATH])
+    def share(self, operations: Iterable[Operation]) -> float:
+        return self.summary.share(operations)
+
+    def flops_share(self, operations: Iterable[Operation]) -> float:
+        return self.summary.flops_share(operations)
 
     @cached_property
     def gpu_time_us(self) -> float:
         return sum(kernel.gpu_time_us or 0 for kernel in self.kernels)
 
     @property
+    def profile(self) -> KernelTime | None:
+        if not self.gpu_time_us:
+            return None
+        by_verdict = dict(self.math_shares)
+        del by_verdict[Verdict.LIKELY]  # No kernel has this verdict.
+        return KernelTime(self.gpu_time_us, self.convolution_time_us, self.role_shares, by_verdict)
+
+    @property
+    def math_shares(self) -> Mapping[Verdict, float]:
+        """The time of all math kernels, matrix products and attention included, by verdict."""
+        return time_by_verdict(self.work.kernels)
+
+    @property
     def role_shares(self) -> Mapping[KernelRole, float]:
-        times = {role: sum(k.gpu_time_us or 0 for k in self.kernels if k.role is role) for role in KernelRole}
-        return {role: time / (self.gpu_time_us or 1) for role, time in times.items()}
+        total = self.gpu_time_us or 1
+        return {
+            role: sum(kernel.gpu_time_us or 0 for kernel in self.kernels if kernel.role is role) / total
+            for role in KernelRole
+        }
 
     def serves_convolutions(self, kernel: Kernel) -> bool:
         """Whether launches that belong to no operation are a convolution's all the same."""
@@ -244,18 +191,14 @@ class Run:
 
     def math_kernels(self, operations: Iterable[Operation]) -> list[Kernel]:
         names = {name for op in operations for name in op.kernels}
-        return [kernel for kernel in self.kernels if kernel.name in names and kernel.role is KernelRole.MATH]
-
-
-def _time_by_verdict(kernels: Sequence[Kernel]) -> dict[Verdict, float]:
-    total = sum(kernel.gpu_time_us or 0 for kernel in kernels) or 1
-    return {v: sum(k.gpu_time_us or 0 for k in kernels if k.tensor_cores is v) / total for v in Verdict}
+        return [kernel for kernel in self.work.kernels if kernel.name in names]
 
 
 @dataclass(frozen=True)
 class Audit(Run):
     """A run and its findings, most severe and costly first."""
 
+    schema_version: ClassVar[int] = SCHEMA_VERSION
     findings: tuple[Finding, ...] = ()
 
     def operations_of(self, finding: Finding) -> list[Operation]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from cudnnaudit.model.names import Kind, LogLevel
+from cudnnaudit.model.names import LogLevel, OperationKind
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Problem, Tensor
 from cudnnaudit.model.records import Call, Message, Version
@@ -27,7 +27,7 @@ class PlannedProblem:
     plan: Plan
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> OperationKind:
         return self.problem.kind
 
     @property

@@ -38,6 +38,7 @@ class ExecutionTimes:
         self._numbers.extend((start, end, execution.process % 2**63, execution.thread % 2**63, number))
 
     def __iter__(self) -> Iterator[Moment]:
-        numbers = iter(self._numbers)
-        for start, end, process, thread, number in zip(*[numbers] * 5, strict=True):
+        width = len(Moment._fields)
+        for position in range(0, len(self._numbers), width):
+            start, end, process, thread, number = self._numbers[position : position + width]
             yield Moment(start, end, process, thread, self.order[number])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from cudnnaudit.model.delegation import Delegated
 from cudnnaudit.model.names import Evidence, KernelRole, Purpose, Verdict
 
 
@@ -43,10 +44,7 @@ class Kernel:
     """Launches that belong to no operation."""
     unclaimed_us: float = 0.0
 
-    @property
-    def role(self) -> KernelRole:
-        return self.classification.role
-
-    @property
-    def purpose(self) -> Purpose:
-        return self.classification.purpose
+    role = Delegated[KernelRole]("classification")
+    purpose = Delegated[Purpose]("classification")
+    instruction = Delegated[str | None]("classification")
+    input_type = Delegated[str | None]("classification")

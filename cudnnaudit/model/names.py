@@ -4,6 +4,12 @@ from __future__ import annotations
 
 from enum import Enum
 
+CONVOLUTION, MATMUL, ATTENTION, RNN = "convolution", "matmul", "attention", "rnn"
+"""The names of the families of operations."""
+
+PYTORCH, JAX, TENSORRT = "PyTorch", "JAX", "TensorRT"
+"""The names of the frameworks."""
+
 
 class Word(str, Enum):
     """An enum that compares, prints and serialises as its text."""
@@ -12,7 +18,21 @@ class Word(str, Enum):
         return str(self.value)
 
 
-class Kind(Word):
+class OperationKind(Word):
+    """What an operation computes, and in which direction. A family may bring an enum of its own."""
+
+    @property
+    def is_convolution(self) -> bool:
+        return self.startswith("conv_")
+
+    @property
+    def is_rnn(self) -> bool:
+        return self.startswith("rnn_")
+
+
+class Kind(OperationKind):
+    """The kinds that a cuDNN log can show."""
+
     CONV_FWD = "conv_fwd"
     CONV_BWD_DATA = "conv_bwd_data"
     CONV_BWD_FILTER = "conv_bwd_filter"
@@ -24,14 +44,6 @@ class Kind(Word):
     ATTENTION_BWD_DATA = "attention_bwd_data"
     ATTENTION_BWD_WEIGHTS = "attention_bwd_weights"
     OTHER = "other"
-
-    @property
-    def is_convolution(self) -> bool:
-        return self.startswith("conv_")
-
-    @property
-    def is_rnn(self) -> bool:
-        return self.startswith("rnn_")
 
 
 class Layout(Word):
@@ -120,11 +132,25 @@ class Purpose(Word):
     UNKNOWN = "other kernels"
 
     @property
+    def family(self) -> str | None:
+        """The family of operations whose math such a kernel does."""
+        return _FAMILIES.get(self)
+
+    @property
     def is_convolution(self) -> bool:
-        return self in (Purpose.CONVOLUTION, Purpose.DEPTHWISE)
+        return self.family == CONVOLUTION
 
     @property
     def role(self) -> KernelRole:
-        if self.is_convolution or self in (Purpose.GEMM, Purpose.ATTENTION, Purpose.RNN):
+        if self.family:
             return KernelRole.MATH
         return KernelRole.LAYOUT if self in (Purpose.TRANSPOSE, Purpose.CONVERSION) else KernelRole.OTHER
+
+
+_FAMILIES = {
+    Purpose.CONVOLUTION: CONVOLUTION,
+    Purpose.DEPTHWISE: CONVOLUTION,
+    Purpose.GEMM: MATMUL,
+    Purpose.ATTENTION: ATTENTION,
+    Purpose.RNN: RNN,
+}

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
+from typing import ClassVar
 
-from cudnnaudit.model.names import Kind, Layout
+from cudnnaudit.model.names import Layout, OperationKind, Purpose
 
 Dims = tuple[int, ...]
 
 HALF_TYPES = ("float16", "bfloat16")
+_ITEM_BYTES = {"float64": 8, "float32": 4, "int32": 4, "float16": 2, "bfloat16": 2}
+"""Any other type that is multiplied takes one byte or less."""
+MOST_WORK = 2**128
+"""A cap on FLOPs and bytes. No real count is near it, and it keeps absurd shapes from overflowing a float."""
+
+
+def item_bytes(dtype: str | None) -> int:
+    return _ITEM_BYTES.get(dtype or "", 1)
 
 
 def packed_strides(dims: Dims, *, channels_last: bool = False) -> Dims:
@@ -24,8 +34,9 @@ def packed_strides(dims: Dims, *, channels_last: bool = False) -> Dims:
 
 
 def output_sizes(sizes: Dims, window: Dims, stride: Dims, before: Dims, after: Dims, dilation: Dims) -> Dims:
+    """A convolution's output along each spatial axis. `before` and `after` are its padding."""
     axes = zip(sizes, window, stride, before, after, dilation, strict=True)
-    return tuple((n + low + high - d * (r - 1) - 1) // s + 1 for n, r, s, low, high, d in axes)
+    return tuple((size + low + high - gap * (taps - 1) - 1) // step + 1 for size, taps, step, low, high, gap in axes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +51,10 @@ class Tensor:
     @property
     def elements(self) -> int:
         return prod(self.dims)
+
+    @property
+    def bytes(self) -> int:
+        return abs(self.elements) * item_bytes(self.dtype) if self.dims else 0
 
     @property
     def layout(self) -> Layout | None:
@@ -61,9 +76,18 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Problem:
-    """A convolution, RNN, attention or other graph. In a backward pass dx, dw and dy stand in for x, w and y."""
+    """What every family's problems tell. Each family has a subclass; this class itself is a graph of no family.
 
-    kind: Kind
+    In a backward pass dx, dw and dy stand in for x, w and y. What does not apply to a family is empty.
+    """
+
+    family: ClassVar[str] = "other"
+    noun: ClassVar[str] = "graph"
+    """As a finding counts it: `3 FP16 convolutions`."""
+    purpose: ClassVar[Purpose] = Purpose.UNKNOWN
+    """That of its math kernels."""
+
+    kind: OperationKind
     x: Tensor | None = None
     w: Tensor | None = None
     y: Tensor | None = None
@@ -75,7 +99,7 @@ class Problem:
     compute_type: str | None = None
     fused: tuple[str, ...] = ()
     detail: str = ""
-    """What sets apart problems that are no convolutions: an RNN's cell and layers, say."""
+    """What sets apart problems with the same tensors: an RNN's cell and layers, say."""
     flips_filter: bool = field(default=False, compare=False)
     depthwise_kernel: bool = field(default=False, compare=False)
     """Stands in for the channel counts where a trace has no shapes."""
@@ -96,44 +120,60 @@ class Problem:
 
     @property
     def operand_type(self) -> str | None:
-        """The type that is multiplied. It differs from x's where x is an output or the result of a fused step."""
-        if self.kind is Kind.CONV_BWD_DATA and self.y and not self.w:
-            return self.y.dtype
-        return self.w.dtype if self.w and self.kind in (Kind.CONV_FWD, Kind.CONV_BWD_DATA) else self.dtype
+        """The type that is multiplied."""
+        return self.dtype
 
     @property
     def is_half(self) -> bool:
         return self.operand_type in HALF_TYPES
 
     @property
-    def layout(self) -> Layout | None:
-        return self.x.layout if self.x and self.kind.is_convolution else None
+    def flops(self) -> int:
+        """Of one call, a multiply-add counting two. Zero where that is not known."""
+        return 0
 
     @property
-    def channels(self) -> Dims:
-        """Input and output channels of one group; empty unless this is a convolution of known shape."""
-        if not (self.kind.is_convolution and self.w):
-            return ()
-        return self.w.dims[1], self.w.dims[0] // (self.groups or 1)
+    def bytes(self) -> int:
+        """The least that one call moves: each operand once."""
+        return min(sum(tensor.bytes for tensor in (self.x, self.w, self.y) if tensor), MOST_WORK)
 
     @property
     def is_thin(self) -> bool:
-        """Depthwise, or under 8 input channels a group: too little work for a Tensor Core tile."""
-        inputs = self.channels or (self.x.dims[1:2] if self.x and self.kind.is_convolution else ())
-        return self.depthwise_kernel or (bool(inputs) and inputs[0] < 8)
+        """Too little work along some axis to fill a Tensor Core tile."""
+        return False
+
+    @property
+    def shape(self) -> str:
+        """Its sizes in words."""
+        return "  ".join(filter(None, self._shape_parts())) or "shapes not recorded"
+
+    def _shape_parts(self) -> list[str]:
+        tensors = [tensor for tensor in (self.x, self.w) if tensor and tensor.dims]
+        return [" * ".join("×".join(map(str, tensor.dims)) for tensor in tensors)]
+
+    def likeness(self, *, any_batch: bool = False) -> Hashable:
+        """Equal for the same work in two runs, whatever its type and layout."""
+        sizes = self.x.dims if self.x else ()
+        return self.kind, sizes[1:] if any_batch else sizes
+
+    @property
+    def layer(self) -> tuple[Dims, str]:
+        """The sizes and words that name its layer in a baseline. They outlast a new batch or image size."""
+        return self.w.dims if self.w else (), ""
+
+    @property
+    def layout(self) -> Layout | None:
+        return None
+
+    @property
+    def channels(self) -> Dims:
+        """The input and output channels of one group."""
+        return ()
 
     @property
     def is_depthwise(self) -> bool:
-        return self.channels[0] == 1 and self.groups != 1 if self.channels else self.depthwise_kernel
+        return False
 
     @property
     def is_3d(self) -> bool:
-        return self.kind.is_convolution and self.w is not None and len(self.w.dims) == 5
-
-    @property
-    def flops(self) -> int:
-        """Of one direct convolution, a multiply-add counting two. Zero for other kinds."""
-        if not (self.kind.is_convolution and self.w and self.y):
-            return 0
-        # A dynamic dim is -1. No real count is near the cap, which keeps absurd shapes from overflowing a float.
-        return min(2 * abs(self.y.elements * prod(self.w.dims[1:])), 2**128)
+        return False

@@ -57,7 +57,7 @@ class Profile:
     launches: tuple[Launch, ...] = field(default=(), repr=False)
     """In order. Empty for a summary; without the kernels that a CUDA graph replayed."""
     operators: tuple[Operator, ...] = field(default=(), repr=False)
-    """Those of convolutions and of other cuDNN calls, in order."""
+    """Those that the families of operations ask for, in order."""
     outermost: tuple[Operator, ...] = field(default=(), repr=False)
     """Where asked for: the calls of every operator that no other encloses, in order."""
     steps: int | None = None

@@ -18,6 +18,8 @@ class Outcome(Word):
 
 
 class Fix(Word):
+    """Labels of the remedies' fixes. Stored reports hold them, so they keep their spelling."""
+
     CUDNN = "cuDNN on"
     TENSOR_OP = "tensor-op math"
     TF32 = "TF32"
@@ -29,8 +31,8 @@ class Fix(Word):
     AUTOTUNING = "autotuning"
 
 
-Fixes = tuple[Fix, ...]
-"""Applied together. Empty for the convolution as it ran."""
+Fixes = tuple[str, ...]
+"""The labels of fixes that are applied together. Empty for the convolution as it ran."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,13 +8,10 @@ from cudnnaudit.model.names import Api, Kind
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Dims, Problem
 
-_KINDS = {
-    Kind.CONV_FWD: "forward",
-    Kind.CONV_BWD_DATA: "backward data",
-    Kind.CONV_BWD_FILTER: "backward filter",
-    Kind.OTHER: "other graph",
-}
+_KIND_WORDS = {"conv": "", "rnn": "RNN", "fwd": "forward", "bwd": "backward"}
 _TYPES = {"float16": "FP16", "bfloat16": "BF16", "float32": "FP32", "float64": "FP64"}
+_ALL = 1 - 1e-9
+"""Shares that add up to one can miss it by a rounding error."""
 
 
 def counted(count: int, noun: str) -> str:
@@ -26,29 +23,38 @@ def listed(words: Iterable[object], most: int = 6) -> str:
     items = list(dict.fromkeys(map(str, words)))
     if len(items) > most:
         items[most - 1 :] = [f"{len(items) - most + 1} more"]
-    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+    if len(items) < 2:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} and {items[-1]}"
 
 
 def percent(share: float) -> str:
     """Never rounds something to nothing, or nearly all to all."""
     if 0 < share < 0.001:
         return "<0.1%"
-    if 0.999 < share < 1 - 1e-9:
+    if 0.999 < share < _ALL:
         return ">99.9%"
-    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
+    needs_decimal = 0 < share < 0.1 or 0.99 < share < _ALL
+    return f"{share:.1%}" if needs_decimal else f"{share:.0%}"
 
 
 def duration(microseconds: float) -> str:
-    value, unit = next(
-        ((microseconds / n, u) for n, u in ((1e6, "s"), (1e3, "ms")) if microseconds >= n), (microseconds, "µs")
-    )
-    return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f} {unit}"
+    """With three significant digits, or more for hundreds of seconds."""
+    value, unit = microseconds, "µs"
+    if microseconds >= 1e6:
+        value, unit = microseconds / 1e6, "s"
+    elif microseconds >= 1e3:
+        value, unit = microseconds / 1e3, "ms"
+    decimals = 2 - sum(value >= limit for limit in (10, 100))
+    return f"{value:.{decimals}f} {unit}"
 
 
-def kind_name(kind: Kind) -> str:
-    return _KINDS.get(kind) or kind.replace("rnn", "RNN").replace("fwd", "forward").replace("bwd", "backward").replace(
-        "_", " "
-    )
+def kind_name(kind: str) -> str:
+    """`RNN backward data` for `rnn_bwd_data`."""
+    if kind == Kind.OTHER:
+        return "other graph"
+    words = (_KIND_WORDS.get(word, word) for word in kind.split("_"))
+    return " ".join(filter(None, words))
 
 
 def type_name(dtype: str | None) -> str:
@@ -60,18 +66,7 @@ def dims(sizes: Dims) -> str:
 
 
 def shapes(problem: Problem) -> str:
-    """`32×256×56×56 * 128×256×1×1  stride 2`, with only what differs from the usual."""
-    parts = [" * ".join(dims(tensor.dims) for tensor in (problem.x, problem.w) if tensor and tensor.dims)]
-    for name, values in (("stride", problem.stride), ("dilation", problem.dilation)):
-        if set(values) - {1}:
-            parts.append(f"{name} {values[0] if len(set(values)) == 1 else dims(values)}")
-    if (problem.groups or 1) > 1:
-        parts.append(f"groups {problem.groups}")
-    if problem.kind.is_convolution and problem.fused:
-        parts.append("+".join(("", *problem.fused)))
-    if problem.kind.is_rnn:
-        parts.append(problem.detail)
-    return "  ".join(filter(None, parts)) or "shapes not recorded"
+    return problem.shape
 
 
 def algo_name(algo: str) -> str:
@@ -93,4 +88,5 @@ def plan_name(plan: Plan) -> str:
 def suggestion(word: str, known: Iterable[str]) -> str | None:
     from difflib import get_close_matches
 
-    return next((f"did you mean {near}?" for near in get_close_matches(word, list(known), n=1, cutoff=0.5)), None)
+    nearest = get_close_matches(word, list(known), n=1, cutoff=0.5)
+    return f"did you mean {nearest[0]}?" if nearest else None

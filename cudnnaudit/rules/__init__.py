@@ -20,7 +20,7 @@ from cudnnaudit.rules.convolution.non_tensor_engine import non_tensor_engine
 from cudnnaudit.rules.convolution.non_tensor_kernel import non_tensor_kernel
 from cudnnaudit.rules.convolution.repeated_autotuning import repeated_autotuning
 from cudnnaudit.rules.convolution.slow_convolution import slow_convolution
-from cudnnaudit.rules.rule import Rule
+from cudnnaudit.rules.rule import Caveat, Rule, Traits
 from cudnnaudit.rules.tensorrt.precision_fallback import precision_fallback
 from cudnnaudit.rules.tensorrt.reformat_overhead import reformat_overhead
 from cudnnaudit.rules.tensorrt.slower_tactic import slower_tactic
@@ -56,21 +56,6 @@ RULES = {
     )
 }
 
-_CAUSES = {
-    rule.name
-    for rule in (
-        default_math,
-        non_tensor_algo,
-        non_tensor_engine,
-        non_tensor_kernel,
-        conv3d_unsupported,
-        fp32_convolution,
-        bypassed_cudnn,
-        precision_fallback,
-    )
-}
-
-
 Names = str | Iterable[str] | None
 
 
@@ -87,13 +72,32 @@ def choose(select: Names = None, ignore: Names = None) -> list[Rule]:
     return [rule for name, rule in RULES.items() if (not selected or name in selected) and name not in ignored]
 
 
-def apply(rules: Iterable[Rule], run: Run) -> tuple[Finding, ...]:
-    """The findings, the most severe first and among those the costliest."""
-    findings = [finding for rule in rules for finding in rule.findings(run)]
-    # One cause gives one finding: `slow-convolution` names none, so it yields to a rule that does.
-    explained = {op for f in findings if f.rule in _CAUSES and f.severity is not Severity.NOTE for op in f.operations}
-    findings = [f for f in findings if f.rule != slow_convolution.name or f.operations[0] not in explained]
-    return tuple(sorted(findings, key=lambda f: (-f.severity.rank, -(1.0 if f.share is None else f.share))))
+def apply(rules: Iterable[Rule], run: Run) -> tuple[tuple[Finding, ...], tuple[str, ...]]:
+    """The findings, the most severe first and among those the costliest; and the rules' notes."""
+    findings, notes = [], []
+    for rule in rules:
+        for found in rule.find(run):
+            if isinstance(found, Caveat):
+                notes.append(found.text)
+            else:
+                findings.append(rule.finding(run, found))
+    return tuple(sorted(_one_for_each_cause(findings), key=_precedence)), tuple(notes)
+
+
+def traits_of(finding: Finding) -> Traits:
+    return RULES[finding.rule].traits
+
+
+def _one_for_each_cause(findings: list[Finding]) -> list[Finding]:
+    explaining = [each for each in findings if traits_of(each).names_cause and each.severity is not Severity.NOTE]
+    explained = {index for finding in explaining for index in finding.operations}
+    return [each for each in findings if not (traits_of(each).yields_to_cause and explained & set(each.operations))]
+
+
+def _precedence(finding: Finding) -> tuple[int, float]:
+    """A finding without a cost concerns the whole run."""
+    share = 1.0 if finding.share is None else finding.share
+    return -finding.severity.rank, -share
 
 
 def resolve(names: Names) -> tuple[str, ...]:

@@ -9,16 +9,18 @@ from dataclasses import replace
 import pytest
 import torch
 
+from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.live.replay import fixes
 from cudnnaudit.live.replay.scripts import script
-from cudnnaudit.live.replay.standalone.case import Case
 from cudnnaudit.live.replay.standalone.measuring import exact_result, relative_error
 from cudnnaudit.live.replay.standalone.operands import operands, random_values
 from cudnnaudit.live.replay.standalone.pytorch_call import pytorch_call
 from cudnnaudit.model.reproduction import Fix
 from tests.writer import SAMPLES, check, graph
 
-GROUPED = Case("conv_fwd", "float32", (2, 6, 9, 7), (10, 3, 3, 3), (2, 10, 4, 3), (2, 2), (1, 1), (2, 2), groups=2)
+GROUPED = ConvolutionCase(
+    "conv_fwd", "float32", (2, 6, 9, 7), (10, 3, 3, 3), (2, 10, 4, 3), (2, 2), (1, 1), (2, 2), groups=2
+)
 
 
 @pytest.fixture(autouse=True)

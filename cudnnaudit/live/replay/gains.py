@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from cudnnaudit.model.reproduction import Fixes, Gain, Replay, Timing
 
 _LEAST_CHANGE = 0.05
+"""A smaller gain is not worth a change to the program."""
 _LARGEST_ERROR = 0.05
 """Over ten times what rounding to BF16 costs."""
 
@@ -23,11 +24,19 @@ def gain(fixes: Fixes, replays: Sequence[Replay]) -> Gain:
         effect = "failed"
     elif not all(error < _LARGEST_ERROR for error in errors):
         effect = "wrong"
+    elif _beats(after, before):
+        effect = "faster"
     else:
-        effect = "faster" if _beats(after, before) else "slower" if _beats(before, after) else "same"
+        effect = "slower" if _beats(before, after) else "same"
     on_tensor_cores = sum(each.tensor_cores.is_on for each in counted)
     failures = tuple(each.failure for each in tried if each.failure)
     return Gain(fixes, before, after, max(errors, default=None), on_tensor_cores, failures, effect)
+
+
+def wins(fixes: Fixes, replay: Replay) -> bool:
+    """Whether these fixes were tried on the operation, and made it faster."""
+    is_timed = fixes in replay.measurements and replay.measurements[()].timing is not None
+    return is_timed and gain(fixes, [replay]).effect == "faster"
 
 
 def recommend(gains: Sequence[Gain]) -> Gain | None:
@@ -42,5 +51,9 @@ def _beats(one: Timing, other: Timing) -> bool:
 
 
 def _total(timings: Sequence[Timing | None], calls: Sequence[int]) -> Timing:
-    weighted = [(t.low * n, t.median * n, t.high * n) for t, n in zip(timings, calls, strict=True) if t]
-    return Timing(*map(sum, zip(*weighted, strict=True)))
+    timed = [(timing, count) for timing, count in zip(timings, calls, strict=True) if timing]
+    return Timing(
+        low=sum(timing.low * count for timing, count in timed),
+        median=sum(timing.median * count for timing, count in timed),
+        high=sum(timing.high * count for timing, count in timed),
+    )

@@ -11,15 +11,16 @@ from dataclasses import fields
 from importlib import resources
 
 from cudnnaudit.evidence.gpus import parse_gpu
+from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.live.replay import cases, fixes
 from cudnnaudit.live.replay.cases import NotReplayableError
-from cudnnaudit.live.replay.standalone.case import Case
 from cudnnaudit.model.audit import Audit, Finding
 from cudnnaudit.model.wording import listed
 from cudnnaudit.render.terminal import printable
 
-_MODULES = ("case", "operands", "pytorch_call", "measuring", "demonstration")
-_C_API_MODULES = ("library", "c_call")
+_CASE_MODULE = "families/convolution/case"
+_MODULES = [f"live/replay/standalone/{name}" for name in ("operands", "pytorch_call", "measuring", "demonstration")]
+_C_API_MODULES = [f"live/replay/standalone/{name}" for name in ("library", "c_call")]
 _ANY_GPU = parse_gpu("sm_80")
 _MAIN = """
 if __name__ == "__main__":
@@ -44,15 +45,9 @@ def script(audit: Audit, finding: Finding, limit: int | None = None) -> str:
             uses_c_api |= case.math_type is not None
     if not entries:
         cases.exact_case(operations[0], audit)  # It raises, with the reason.
-    where = listed(
-        filter(
-            None,
-            (
-                *(op.gpu and op.gpu.name for op in operations),
-                *(op.version and f"cuDNN {op.version}" for op in operations),
-            ),
-        )
-    )
+    gpus = [op.gpu.name for op in operations if op.gpu]
+    versions = [f"cuDNN {op.version}" for op in operations if op.version]
+    where = listed([*gpus, *versions])
     paragraphs = (
         f"{finding.severity}[{finding.rule}] {finding.message}: {finding.why}.",
         f"Written by cudnnaudit{f' from a run on {where}' if where else ''}. It needs only PyTorch 1.11 or later, and "
@@ -60,7 +55,7 @@ def script(audit: Audit, finding: Finding, limit: int | None = None) -> str:
     )
     # Text from an input stands only in comments, and without line breaks. Python would heed a `coding:` in the first.
     comments = ["# coding: utf-8", *(line for text in paragraphs for line in _comment(text))]
-    imports, code = _merged((*_MODULES, *_C_API_MODULES * uses_c_api))
+    imports, code = _merged([_CASE_MODULE, *_MODULES, *(_C_API_MODULES if uses_c_api else ())])
     table = "CASES = [\n" + "".join(entries) + "]"
     build = "c_call if case.math_type else pytorch_call" if uses_c_api else "pytorch_call"
     return (
@@ -76,14 +71,14 @@ def _comment(text: str) -> list[str]:
     return ["#", *textwrap.wrap(printable(text), 118, initial_indent="# ", subsequent_indent="# ")]
 
 
-def _entry(case: Case, variants: dict[str, Case]) -> str:
+def _entry(case: ConvolutionCase, variants: dict[str, ConvolutionCase]) -> str:
     defaults = {field.name: field.default for field in fields(case)}
     given = ", ".join(f"{name}={value!r}" for name, value in _changes(defaults, case).items())
     lines = [f"{label!r}: {_changes(vars(case), variant)!r}," for label, variant in variants.items() if label]
-    return f"    (Case({given}), {{\n" + "".join(f"        {line}\n" for line in lines) + "    }),\n"
+    return f"    (ConvolutionCase({given}), {{\n" + "".join(f"        {line}\n" for line in lines) + "    }),\n"
 
 
-def _changes(before: dict[str, object], case: Case) -> dict[str, object]:
+def _changes(before: dict[str, object], case: ConvolutionCase) -> dict[str, object]:
     return {name: value for name, value in vars(case).items() if value != before[name]}
 
 
@@ -93,7 +88,7 @@ def _merged(modules: Iterable[str]) -> tuple[list[str], list[str]]:
     named: dict[str, set[str]] = defaultdict(set)
     code = []
     for module in modules:
-        text = (resources.files("cudnnaudit.live.replay.standalone") / f"{module}.py").read_text("utf-8")
+        text = (resources.files("cudnnaudit") / f"{module}.py").read_text("utf-8")
         imports = [node for node in ast.parse(text).body if isinstance(node, (ast.Import, ast.ImportFrom))]
         for node in imports:
             names = plain if isinstance(node, ast.Import) else named[node.module or ""]

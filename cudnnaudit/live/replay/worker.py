@@ -12,8 +12,8 @@ from math import inf
 from typing import Any
 
 from cudnnaudit.errors import MissingError
+from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.live.replay.child import Stage
-from cudnnaudit.live.replay.standalone.case import Case
 from cudnnaudit.live.requirements import current_gpu, require_gpu
 from cudnnaudit.model.audit import Operation
 from cudnnaudit.model.records import Version
@@ -82,14 +82,14 @@ def machine() -> Machine:
     return Machine(current_gpu(), version, str(torch.__version__), uuid=f"GPU-{uuid}" if uuid else None)
 
 
-def observe(case: Case) -> Operation:
+def observe(case: ConvolutionCase) -> Operation:
     """The convolution as the replay's own log and kernels show it."""
     from cudnnaudit.live.replay.standalone.operands import random_values
 
     return _watched(_warm_call(case, random_values(case)))
 
 
-def measure(cases: Sequence[Case], with_errors: bool) -> Iterator[Stage | list[ReplayMeasurement]]:
+def measure(cases: Sequence[ConvolutionCase], with_errors: bool) -> Iterator[Stage | list[ReplayMeasurement]]:
     """The first case is the convolution as it ran; the others are its fixes."""
     import torch
 
@@ -102,8 +102,8 @@ def measure(cases: Sequence[Case], with_errors: bool) -> Iterator[Stage | list[R
         yield Stage(EXACT_RESULT)
         exact = measuring.exact_result(cases[0], values)
         torch.cuda.synchronize()
-    calls: dict[Case, Callable[[], Any]] = {}
-    results: dict[Case, ReplayMeasurement] = {}
+    calls: dict[ConvolutionCase, Callable[[], Any]] = {}
+    results: dict[ConvolutionCase, ReplayMeasurement] = {}
     hopeless_us = inf
     for case in cases:
         yield Stage(case)
@@ -127,7 +127,7 @@ def measure(cases: Sequence[Case], with_errors: bool) -> Iterator[Stage | list[R
     yield [results[case] for case in cases]
 
 
-def _warm_call(case: Case, values: list[Any]) -> Callable[[], Any]:
+def _warm_call(case: ConvolutionCase, values: list[Any]) -> Callable[[], Any]:
     import torch
 
     from cudnnaudit.live.replay.standalone.c_call import c_call

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from cudnnaudit.families.convolution.problem import Convolution
 from cudnnaudit.model.names import Kind
 from cudnnaudit.model.problems import Dims, Problem, Tensor, output_sizes, packed_strides
 from cudnnaudit.model.records import Constant, Fields
@@ -60,7 +61,9 @@ def integers(fields: Fields, key: str, *, at_least: int = 0) -> Dims:
 
 def data_type(fields: Fields, *keys: str) -> str:
     name = constant(fields, *keys).removeprefix("CUDNN_DATA_")
-    return _VECTOR_TYPES[name][0] if name in _VECTOR_TYPES else _TYPES.get(name, name.lower())
+    if name in _VECTOR_TYPES:
+        return _VECTOR_TYPES[name][0]
+    return _TYPES.get(name, name.lower())
 
 
 @lru_cache(1024)
@@ -94,7 +97,7 @@ def _convolution(kind: Kind, x: Tensor, w: Tensor, y: Tensor, conv: Fields) -> P
     if min(len(x.dims), len(w.dims)) < 3:
         raise MalformedError("a tensor has under three dims")
     is_legacy = "padA" in conv
-    problem = Problem(
+    problem = Convolution(
         kind,
         x,
         w,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from cudnnaudit.model.events import Device, Event, Execution, Failure, Malformed
-from cudnnaudit.model.names import Api, Kind, LogLevel
+from cudnnaudit.model.names import Api, Kind, LogLevel, OperationKind
 from cudnnaudit.model.plans import DEFAULT_MATH, TENSOR_MATH_TYPES, Plan
 from cudnnaudit.model.problems import Problem
 from cudnnaudit.model.records import Address, Call, Damage, Fields, Version
@@ -186,7 +186,7 @@ class EventReader:
         self._threads.clear()
 
 
-def _completed(plan: Plan, kind: Kind, internal: Fields) -> Plan:
+def _completed(plan: Plan, kind: OperationKind, internal: Fields) -> Plan:
     """Adds what `ExecuteInternal` tells: a legacy convolution's engine, and whether TF32 is overridden."""
     if plan.engine is None and kind.is_convolution:
         plan = graph.with_engine(plan, internal)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import lru_cache
 
+from cudnnaudit.families.attention import Attention
 from cudnnaudit.model.names import Api, Kind
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Problem, Tensor
@@ -19,6 +20,9 @@ _CONVOLUTIONS = {
     "convolution_backward_filter": Kind.CONV_BWD_FILTER,
 }
 _BACKWARD_MATMULS = 4
+"""Attention takes two matrix products forward, and at least this many backward."""
+_OUTPUTS: dict[str, tuple[str, str]] = {Kind.CONV_FWD: ("y", "yDesc"), Kind.CONV_BWD_DATA: ("x", "dxDesc")}
+"""A convolution's output: its attribute in the problem, and its key in the log."""
 
 
 @lru_cache(1024)
@@ -68,7 +72,9 @@ def _problem(nodes: list[tuple[str, Fields]]) -> Problem:
     operands = next((_real_tensors([node]) for node in nodes if node[0] == "matmul" or "sdpa" in node[0]), tensors)
     x, w = [*operands, None, None][:2]
     shapes = " ".join("×".join(map(str, tensor.dims)) for tensor in tensors)
-    return Problem(_kind(steps), x, w, tensors[-1] if tensors else None, fused=tuple(steps), detail=shapes)
+    kind = _kind(steps)
+    family = Problem if kind is Kind.OTHER else Attention
+    return family(kind, x, w, tensors[-1] if tensors else None, fused=tuple(steps), detail=shapes)
 
 
 def _kind(steps: list[str]) -> Kind:
@@ -84,8 +90,11 @@ def _kind(steps: list[str]) -> Kind:
 
 def _with_real_output(problem: Problem, node: Fields, nodes: list[tuple[str, Fields]]) -> Problem:
     """A fused convolution's own output is a virtual FP32 tensor; the type that reaches memory is the last one's."""
-    attribute, key = {Kind.CONV_FWD: ("y", "yDesc"), Kind.CONV_BWD_DATA: ("x", "dxDesc")}.get(problem.kind, ("", ""))
-    if not key or not group(node, key).get("isVirtual") or not (tensors := _real_tensors(nodes)):
+    if problem.kind not in _OUTPUTS:
+        return problem
+    attribute, key = _OUTPUTS[problem.kind]
+    tensors = _real_tensors(nodes) if group(node, key).get("isVirtual") else []
+    if not tensors:
         return problem
     output = replace(getattr(problem, attribute), dtype=tensors[-1].dtype)
     return replace(problem, **{attribute: output})

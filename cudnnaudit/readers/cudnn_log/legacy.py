@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from cudnnaudit.families.attention import Attention
+from cudnnaudit.families.rnn import Rnn
 from cudnnaudit.model.events import Search
 from cudnnaudit.model.names import Api, Kind
 from cudnnaudit.model.plans import Plan
@@ -50,9 +52,9 @@ def read_search(call: Call) -> Search | None:
     match = SEARCH.fullmatch(call.function)
     if match is None:
         return None
-    kind, keys = _SEARCH_OPERANDS[match[2]]
+    kind, own = _SEARCH_OPERANDS[match[2]]
     usual = descriptors.OPERANDS[kind]
-    keys = tuple(key if key in call.fields else other for key, other in zip(keys, usual, strict=True))  # type: ignore[assignment]
+    keys = tuple(key if key in call.fields else other for key, other in zip(own, usual, strict=True))
     try:
         problem = descriptors.convolution(kind, call.fields, keys)
         return Search(problem, constant(group(call.fields, "convDesc"), "mathType"), match[1] == "Find")
@@ -78,7 +80,7 @@ def _rnn(kind: Kind, fields: Fields) -> tuple[Problem, Plan]:
     cell = constant(rnn, "cellMode", "mode").removeprefix("CUDNN_")
     direction = ", bidirectional" if rnn.get("bidirectional") == "CUDNN_BIDIRECTIONAL" else ""
     detail = f"{cell}, hidden {integer(rnn, 'hiddenSize')}, layers {integer(rnn, 'numLayers')}{direction}"
-    problem = Problem(kind, x, y=y, compute_type=descriptors.data_type(rnn, "mathPrec", "dataType"), detail=detail)
+    problem = Rnn(kind, x, y=y, compute_type=descriptors.data_type(rnn, "mathPrec", "dataType"), detail=detail)
     return problem, Plan(Api.LEGACY, constant(rnn, "mathMode", "math_mode", "mathType"), constant(rnn, "algo"))
 
 
@@ -100,5 +102,5 @@ def _attention(kind: Kind, fields: Fields) -> tuple[Problem, Plan]:
         return Tensor(descriptors.data_type(data, "dataType"), dims)
 
     x, w, y = sequence("qDesc", "dqDesc"), sequence("kDesc", "dkDesc"), sequence("oDesc", "doDesc")
-    problem = Problem(kind, x, w, y, detail=f"heads {integer(attention, 'nHeads')}")
+    problem = Attention(kind, x, w, y, detail=f"heads {integer(attention, 'nHeads')}")
     return problem, Plan(Api.LEGACY, constant(attention, "mathType"))

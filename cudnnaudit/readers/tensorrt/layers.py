@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from cudnnaudit.families.convolution.problem import Convolution
 from cudnnaudit.model.engines import Layer
 from cudnnaudit.model.names import Kind
-from cudnnaudit.model.problems import Dims, Problem, Tensor, output_sizes, packed_strides
+from cudnnaudit.model.problems import Dims, Tensor, output_sizes, packed_strides
 from cudnnaudit.readers.limits import plausible_dims
 
 # TensorRT 8 describes formats in words ("Thirty-two wide channel vectorized row major Int8 format"); 10 names the type.
@@ -48,8 +49,8 @@ def from_entry(entry: Mapping[str, Any], line: int | None = None) -> Layer:
         line=line,
     )
     # A convolution that is fused with its pooling has its keys prefixed.
-    is_pooled = "ConvKernel" in entry
-    return with_problem(layer, {key.removeprefix("Conv" * is_pooled): value for key, value in entry.items()})
+    prefix = "Conv" if "ConvKernel" in entry else ""
+    return with_problem(layer, {key.removeprefix(prefix): value for key, value in entry.items()})
 
 
 def with_problem(layer: Layer, geometry: Mapping[str, Any]) -> Layer:
@@ -64,19 +65,14 @@ def with_problem(layer: Layer, geometry: Mapping[str, Any]) -> Layer:
     )
     groups, axes = geometry.get("Groups", 1), (window, stride, before, after, dilation)
     is_known = type(groups) is int and groups > 0 and min((*window, *stride, 1)) > 0
-    if not (
-        is_known
-        and layer.x
-        and x
-        and y
-        and {len(axis) + 2 for axis in axes} == {len(x.dims), len(y.dims)} == {len(x.dims)}
-    ):
-        return replace(layer, problem=Problem(kind, x, y=y, depthwise_kernel="depthwise" in kinds))
+    ranks = {len(axis) + 2 for axis in axes} | {len(tensor.dims) for tensor in (x, y) if tensor}
+    if not (is_known and layer.x and x and y and len(ranks) == 1):
+        return replace(layer, problem=Convolution(kind, x, y=y, depthwise_kernel="depthwise" in kinds))
     if "PoolingWindowSize" in geometry and min(x.dims[2:], default=0) > 0:
         y = replace(y, dims=(*y.dims[:2], *output_sizes(x.dims[2:], *axes)), strides=())
     outputs = geometry.get("OutMaps") if not is_transposed else None
     w = Tensor(layer.x.dtype, (outputs if type(outputs) is int else y.dims[1], x.dims[1] // groups, *window))
-    return replace(layer, problem=Problem(kind, x, w, y, stride, before, after, dilation, groups))
+    return replace(layer, problem=Convolution(kind, x, w, y, stride, before, after, dilation, groups))
 
 
 def _tensor(tensors: object) -> Tensor | None:

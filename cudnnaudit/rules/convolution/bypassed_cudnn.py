@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Api, Severity
-from cudnnaudit.rules.rule import Cause, grouped, rule, subject
+from cudnnaudit.remedies.enable_cudnn import ENABLE_CUDNN
+from cudnnaudit.rules.rule import Cause, Symptom, rule
+from cudnnaudit.rules.selection import grouped, subject
 
 
-@rule("bypassed-cudnn", Severity.WARNING)
+@rule("bypassed-cudnn", Severity.WARNING, symptom=Symptom.BYPASS, names_cause=True)
 def bypassed_cudnn(run: Run) -> Iterator[Cause]:
     """A profile shows dense convolutions that never reached cuDNN.
 
@@ -18,12 +20,14 @@ def bypassed_cudnn(run: Run) -> Iterator[Cause]:
     (`TORCH_CUDNN_V8_API_DISABLED=1`, or PyTorch 1.x); and half-precision 3-D convolutions in PyTorch 2.9 with
     cuDNN 9.8 to 9.14. PyTorch's own depthwise kernels are by design, and are not reported.
     """
-    found = [op for op in run.convolutions if op.plan.api is Api.FRAMEWORK and not op.problem.is_depthwise]
-    uses_cudnn = any(op.plan.api is not Api.FRAMEWORK for op in run.convolutions)
-    is_legacy = any(op.plan.api is Api.LEGACY for op in run.convolutions)
+    found = [op for op in run.convolutions if op.api is Api.FRAMEWORK and not op.problem.is_depthwise]
+    uses_cudnn = any(op.api is not Api.FRAMEWORK for op in run.convolutions)
+    is_legacy = any(op.api is Api.LEGACY for op in run.convolutions)
     for (why, fix), ops in grouped(found, lambda op: _diagnose(op, uses_cudnn=uses_cudnn, is_legacy=is_legacy)):
         severity = Severity.NOTE if all(op.problem.is_thin for op in ops) else None
-        yield Cause(f"{subject(ops)} never reached cuDNN", f"PyTorch ran its slow fallback; {why}", fix, ops, severity)
+        message = f"{subject(ops)} never reached cuDNN"
+        remedies = () if uses_cudnn else (ENABLE_CUDNN,)
+        yield Cause(message, f"PyTorch ran its slow fallback; {why}", fix, ops, severity, remedies)
 
 
 def _diagnose(op: Operation, *, uses_cudnn: bool, is_legacy: bool) -> tuple[str, str]:

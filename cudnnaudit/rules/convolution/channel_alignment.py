@@ -1,16 +1,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import ceil, prod
 
-from cudnnaudit.evidence import support
+from cudnnaudit.families.convolution import support
+from cudnnaudit.families.convolution.problem import LEAST_CHANNELS
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Api, Severity, Verdict
 from cudnnaudit.model.wording import listed, percent
-from cudnnaudit.rules.rule import Cause, advisable, grouped, layers, rule, subject
+from cudnnaudit.remedies.pad import PAD, round_channels, rounded_up
+from cudnnaudit.remedies.upgrade_cudnn import UPGRADE_CUDNN
+from cudnnaudit.rules.rule import Cause, Symptom, rule
+from cudnnaudit.rules.selection import advisable, grouped, layers, subject
 
 
-@rule("channel-alignment", Severity.ERROR)
+@rule("channel-alignment", Severity.ERROR, symptom=Symptom.UNALIGNED)
 def channel_alignment(run: Run) -> Iterator[Cause]:
     """Channel counts are not a multiple of what the data type wants.
 
@@ -22,7 +25,7 @@ def channel_alignment(run: Run) -> Iterator[Cause]:
     Round the layer's input and output channels up, in each group. An image's 3 channels and depthwise convolutions
     are not reported, except as a note where cuDNN refuses them.
     """
-    convolutions = [op for op in advisable(run.convolutions) if op.plan.api is not Api.FRAMEWORK]
+    convolutions = [op for op in advisable(run.convolutions) if op.api is not Api.FRAMEWORK]
     refused = [op for op in convolutions if _is_refused(op)]
     for (version, is_thin), ops in grouped(refused, lambda op: (op.version, op.problem.is_thin)):
         yield Cause(
@@ -31,29 +34,37 @@ def channel_alignment(run: Run) -> Iterator[Cause]:
             f"pad the channels to a multiple of 8, or upgrade to cuDNN {support.PADS_EVERY_LAYOUT} or later",
             ops,
             Severity.NOTE if is_thin else Severity.ERROR,
+            remedies=(PAD, UPGRADE_CUDNN),
         )
     padded = [op for op in convolutions if op.on_tensor_cores and not op.problem.is_thin and _can_be_rounded(op)]
     for multiple, ops in grouped(padded, lambda op: support.CHANNEL_MULTIPLES[op.problem.operand_type or ""]):
         yield Cause(
-            f"{subject(ops)} with {_counts(ops, at_least=8)} channels, no multiple of {multiple}",
+            f"{subject(ops)} with {_counts(ops, at_least=LEAST_CHANNELS)} channels, no multiple of {multiple}",
             "cuDNN pads a copy of the data, or takes a slower kernel, on every call",
-            f"round the channels of each group up to a multiple of {multiple}, and measure: small layers gain little",
+            f"{round_channels(multiple)}, and measure: small layers gain little",
             ops,
             Severity.WARNING,
+            remedies=(PAD,),
         )
-    if vectorised := [op for op in layers(run) if op.dtype == "int8" and not op.problem.is_thin and _waste(op)]:
+    vectorised = [op for op in layers(run) if op.dtype == "int8" and not op.problem.is_thin and _waste(op)]
+    if vectorised:
         yield Cause(
             f"{subject(vectorised)} wasted up to {percent(max(map(_waste, vectorised)))} of the work on padding",
             "TensorRT stores INT8 channels in vectors, and computes with the zeros that fill them",
             "round the layers' channels up to a multiple of 32, which costs no time, or down to one, which saves it",
             vectorised,
             Severity.WARNING,
+            remedies=(PAD,),
         )
 
 
 def _waste(op: Operation) -> float:
-    tensors = [t for t in (op.x, op.y) if t and len(t.dims) > 1 and t.dims[1] >= 8 and t.dtype == "int8"]
-    return 1 - prod(t.dims[1] / (ceil(t.dims[1] / t.vector) * t.vector) for t in tensors)
+    """The part of the work that goes to the zeros which fill the last vector of channels."""
+    used = 1.0
+    for tensor in (op.x, op.y):
+        if tensor and tensor.dtype == "int8" and len(tensor.dims) > 1 and tensor.dims[1] >= LEAST_CHANNELS:
+            used *= tensor.dims[1] / rounded_up(tensor.dims[1], tensor.vector)
+    return 1 - used
 
 
 def _is_refused(op: Operation) -> bool:
@@ -67,7 +78,7 @@ def _is_refused(op: Operation) -> bool:
 
 def _can_be_rounded(op: Operation) -> bool:
     """A handful of outputs, such as an image's 3, is what the task dictates."""
-    return any(count >= 8 for count in support.unaligned_channels(op.problem))
+    return any(count >= LEAST_CHANNELS for count in support.unaligned_channels(op.problem))
 
 
 def _counts(ops: list[Operation], at_least: int = 1) -> str:

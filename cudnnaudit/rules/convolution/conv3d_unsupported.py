@@ -2,15 +2,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cudnnaudit.evidence import support
+from cudnnaudit.families.convolution import support
 from cudnnaudit.model.audit import Run
 from cudnnaudit.model.names import Severity
 from cudnnaudit.model.plans import ALLOW_CONVERSION
-from cudnnaudit.rules import advice
-from cudnnaudit.rules.rule import Cause, grouped, missed, rule, subject
+from cudnnaudit.remedies.upgrade_cudnn import UPGRADE_CUDNN
+from cudnnaudit.rules.rule import Cause, rule
+from cudnnaudit.rules.selection import grouped, missed, subject
 
 
-@rule("conv3d-unsupported", Severity.WARNING)
+@rule("conv3d-unsupported", Severity.WARNING, names_cause=True)
 def conv3d_unsupported(run: Run) -> Iterator[Cause]:
     """A 3-D convolution that this cuDNN version cannot put on this GPU's Tensor Cores.
 
@@ -23,6 +24,5 @@ def conv3d_unsupported(run: Run) -> Iterator[Cause]:
     found = [op for op in missed(run) if op.problem.is_half or op.math_type == ALLOW_CONVERSION]
     for obstacle, ops in grouped(found, lambda op: support.obstacle_3d(op.problem, op.version, op.gpu)):
         if obstacle:
-            how = advice.in_framework(ops, pytorch="install a build that ships with it")
-            fix = f"upgrade to cuDNN 8 or later ({how})"
-            yield Cause(f"{subject(ops)} in 3-D cannot use Tensor Cores here", obstacle, fix, ops)
+            message = f"{subject(ops)} in 3-D cannot use Tensor Cores here"
+            yield Cause(message, obstacle, UPGRADE_CUDNN.advise(ops), ops, remedies=(UPGRADE_CUDNN,))

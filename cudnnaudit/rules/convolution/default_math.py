@@ -7,12 +7,17 @@ from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Severity, Verdict
 from cudnnaudit.model.plans import PLAIN_MATH_TYPES
 from cudnnaudit.model.wording import listed
-from cudnnaudit.rules import advice
-from cudnnaudit.rules.advice import Suspect
-from cudnnaudit.rules.rule import Cause, advisable, grouped, rule, subject
+from cudnnaudit.remedies.autotune import AUTOTUNE
+from cudnnaudit.remedies.channels_last import CHANNELS_LAST
+from cudnnaudit.remedies.remedy import C_API
+from cudnnaudit.remedies.tensor_op_math import TENSOR_OP_MATH
+from cudnnaudit.rules.convolution import suspects
+from cudnnaudit.rules.convolution.suspects import Suspect
+from cudnnaudit.rules.rule import Cause, rule
+from cudnnaudit.rules.selection import advisable, grouped, subject
 
 
-class _Case(Enum):
+class _MathTypeCase(Enum):
     NEVER_ASKED = auto()
     DECLINED = auto()
     OUTRUN = auto()
@@ -20,7 +25,7 @@ class _Case(Enum):
     RNN = auto()
 
 
-@rule("default-math", Severity.ERROR, lowered_for_cost=False)
+@rule("default-math", Severity.ERROR, lowered_for_cost=False, names_cause=True)
 def default_math(run: Run) -> Iterator[Cause]:
     """A half-precision convolution or RNN ran through the legacy API at DEFAULT_MATH or FMA_MATH.
 
@@ -46,35 +51,40 @@ def default_math(run: Run) -> Iterator[Cause]:
         and op.tensor_cores is Verdict.NO
     ]
     for (case, suspect), ops in grouped(found, _diagnose):
-        why, fix = _explain(case, suspect, ops)
-        severity = Severity.NOTE if case in (_Case.THIN, _Case.OUTRUN) else None
-        yield Cause(f"{subject(ops)} ran without Tensor Cores", why, fix, ops, severity)
+        why, fix, remedies = _explain(case, suspect, ops)
+        severity = Severity.NOTE if case in (_MathTypeCase.THIN, _MathTypeCase.OUTRUN) else None
+        yield Cause(f"{subject(ops)} ran without Tensor Cores", why, fix, ops, severity, remedies)
 
 
-def _diagnose(op: Operation) -> tuple[_Case, Suspect | None]:
+def _diagnose(op: Operation) -> tuple[_MathTypeCase, Suspect | None]:
     if op.kind.is_rnn:
-        return _Case.RNN, None
+        return _MathTypeCase.RNN, None
     if op.problem.is_thin:
-        return _Case.THIN, None
-    if not op.tensor_math_asked:
+        return _MathTypeCase.THIN, None
+    if not TENSOR_OP_MATH.is_in_use(op):
         # A small workspace follows from the math type here, so only a 3-D limit is worth naming beside it.
-        return _Case.NEVER_ASKED, advice.limit_3d(op)
-    return (_Case.OUTRUN, None) if op.tuned else (_Case.DECLINED, advice.suspect(op))
+        return _MathTypeCase.NEVER_ASKED, suspects.limit_3d(op)
+    return (_MathTypeCase.OUTRUN, None) if op.tuned else (_MathTypeCase.DECLINED, suspects.likeliest(op))
 
 
-def _explain(case: _Case, suspect: Suspect | None, ops: list[Operation]) -> tuple[str, str]:
+def _explain(case: _MathTypeCase, suspect: Suspect | None, ops: list[Operation]) -> Suspect:
     excluded = f"the math type is {listed(op.math_type for op in ops)}, which excludes them"
-    if case is _Case.RNN:
-        return excluded, "pass CUDNN_TENSOR_OP_MATH to cudnnSetRNNDescriptor_v8 (cuDNN 7: cudnnSetRNNMatrixMathType)"
-    if case is _Case.THIN:
-        return f"{excluded}; with under 8 input channels a group they would gain little", "nothing to change"
-    if case is _Case.OUTRUN:
-        return f"{excluded}; {advice.WON_AUTOTUNING.why}", advice.WON_AUTOTUNING.fix
-    if case is _Case.NEVER_ASKED:
-        ask = "call cudnnSetConvolutionMathType(desc, CUDNN_TENSOR_OP_MATH) before choosing the algorithm"
+    ask = TENSOR_OP_MATH.code(ops)[C_API]
+    if case is _MathTypeCase.RNN:
+        return Suspect(excluded, ask, (TENSOR_OP_MATH,))
+    if case is _MathTypeCase.THIN:
+        return Suspect(f"{excluded}; with under 8 input channels a group they would gain little", "nothing to change")
+    if case is _MathTypeCase.OUTRUN:
+        return Suspect(f"{excluded}; {suspects.WON_AUTOTUNING.why}", suspects.WON_AUTOTUNING.fix)
+    if case is _MathTypeCase.NEVER_ASKED:
         why = f"{excluded}, and the log shows no request for tensor-op math"
-        return (f"{why}. Also, {suspect.why}", f"{suspect.fix}, and {ask}") if suspect else (why, ask)
+        if suspect:
+            return Suspect(
+                f"{why}. Also, {suspect.why}", f"{suspect.fix}, and {ask}", (*suspect.remedies, TENSOR_OP_MATH)
+            )
+        return Suspect(why, ask, (TENSOR_OP_MATH,))
     why = f"tensor-op math was asked for and cuDNN declined: its search chose a plan at {ops[0].math_type}"
     if suspect:
-        return f"{why}. Likely cause: {suspect.why}", suspect.fix
-    return why, f"{advice.autotune(ops)}, or try channels-last data or a newer cuDNN"
+        return suspect._replace(why=f"{why}. Likely cause: {suspect.why}")
+    fix = f"{AUTOTUNE.advise(ops)}, or try channels-last data or a newer cuDNN"
+    return Suspect(why, fix, (AUTOTUNE, CHANNELS_LAST))

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Severity, Verdict
-from cudnnaudit.rules.rule import Cause, advisable, rule, subject
+from cudnnaudit.rules.rule import Cause, Symptom, rule
+from cudnnaudit.rules.selection import advisable, subject
 
 
-@rule("inconsistent-plan", Severity.WARNING)
+@rule("inconsistent-plan", Severity.WARNING, symptom=Symptom.SEQUENCE)
 def inconsistent_plan(run: Run) -> Iterator[Cause]:
     """Outside autotuning, one problem runs now with Tensor Cores and now without.
 
@@ -21,7 +22,7 @@ def inconsistent_plan(run: Run) -> Iterator[Cause]:
     by_problem: dict[object, list[Operation]] = defaultdict(list)
     for op in advisable(run.convolutions):
         # Without a log, autotuning cannot be told from a change of plan.
-        if op.first_line and not op.problem.is_thin and op.failed_calls < op.calls:
+        if op.first_line and not op.problem.is_thin and not op.has_failed:
             for process in op.processes:
                 by_problem[process, op.gpu, op.problem].append(op)
     found: dict[int, Operation] = {}
@@ -30,7 +31,8 @@ def inconsistent_plan(run: Run) -> Iterator[Cause]:
         off = [op for op in ops if op.tensor_cores is Verdict.NO and not op.tuned]
         if on and off:
             found.update((op.id, op) for op in (*off, *on))
-    if ops := list(found.values()):
+    ops = list(found.values())
+    if ops:
         yield Cause(
             f"{subject(ops)} ran sometimes with Tensor Cores and sometimes without",
             "one process ran the same problem under both kinds of plan, and was not autotuning",

@@ -2,16 +2,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cudnnaudit.evidence import support
+from cudnnaudit.families.convolution import support
 from cudnnaudit.model.audit import Run
 from cudnnaudit.model.names import Severity
 from cudnnaudit.model.plans import TENSOR_MATH_TYPES
 from cudnnaudit.model.wording import algo_name, listed
-from cudnnaudit.rules import advice
-from cudnnaudit.rules.rule import Cause, grouped, missed, rule, subject
+from cudnnaudit.remedies.autotune import AUTOTUNE
+from cudnnaudit.rules.convolution import suspects
+from cudnnaudit.rules.rule import Cause, rule
+from cudnnaudit.rules.selection import grouped, missed, subject
 
 
-@rule("non-tensor-algo", Severity.ERROR)
+@rule("non-tensor-algo", Severity.ERROR, names_cause=True)
 def non_tensor_algo(run: Run) -> Iterator[Cause]:
     """Tensor-op math was set on half-precision data, but the algorithm has no Tensor Core form.
 
@@ -35,11 +37,12 @@ def non_tensor_algo(run: Run) -> Iterator[Cause]:
         algorithms = listed(algo_name(op.algo or "") for op in ops)
         why = f"tensor-op math is set, but there is no Tensor Core form of {algorithms}"
         if tuned:
-            yield Cause(message, f"{why}; {advice.WON_AUTOTUNING.why}", advice.WON_AUTOTUNING.fix, ops, Severity.NOTE)
+            yield suspects.passed_over(message, why, suspects.WON_AUTOTUNING, ops)
             continue
         better = listed(support.TENSOR_ALGORITHMS[op.kind][0] for op in ops)
         fix = f"use {better}, or let cudnnFindConvolution*Algorithm choose"
-        if suspects := [suspect for op in ops if (suspect := advice.suspect(op))]:
-            why += f". Possible cause: {suspects[0].why}"
-            fix += f"; if the framework chooses, {suspects[0].fix}"
-        yield Cause(message, why, fix, ops)
+        suspect = next(filter(None, map(suspects.likeliest, ops)), None)
+        if suspect:
+            why += f". Possible cause: {suspect.why}"
+            fix += f"; if the framework chooses, {suspect.fix}"
+        yield Cause(message, why, fix, ops, remedies=(AUTOTUNE,))

@@ -2,22 +2,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cudnnaudit.evidence import support
+from cudnnaudit.families.convolution import support
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Api, Severity
 from cudnnaudit.model.plans import TENSOR_MATH_TYPES
 from cudnnaudit.model.wording import listed
-from cudnnaudit.rules import advice
-from cudnnaudit.rules.advice import Suspect
-from cudnnaudit.rules.rule import Cause, grouped, missed, rule, subject
+from cudnnaudit.remedies.autotune import AUTOTUNE
+from cudnnaudit.rules.convolution import suspects
+from cudnnaudit.rules.convolution.suspects import Suspect
+from cudnnaudit.rules.rule import Cause, rule
+from cudnnaudit.rules.selection import grouped, missed, subject
 
 _WINOGRAD = Suspect(
     "non-fused Winograd, though documented as able to use Tensor Cores, runs without them here",
     "use IMPLICIT_PRECOMP_GEMM (backward: ALGO_1), or let cudnnFindConvolution*Algorithm choose",
+    (AUTOTUNE,),
 )
 
 
-@rule("non-tensor-engine", Severity.ERROR)
+@rule("non-tensor-engine", Severity.ERROR, names_cause=True)
 def non_tensor_engine(run: Run) -> Iterator[Cause]:
     """A half-precision convolution ran on an engine without Tensor Cores.
 
@@ -29,20 +32,18 @@ def non_tensor_engine(run: Run) -> Iterator[Cause]:
     2^31 elements. Otherwise let autotuning pick (`torch.backends.cudnn.benchmark = True`). A plan that then wins
     without Tensor Cores is the fastest there is, and gets a note.
     """
-    found = [op for op in missed(run) if op.problem.is_half and _engine_decided(op) and op.failed_calls < op.calls]
+    found = [op for op in missed(run) if op.problem.is_half and _engine_decided(op) and not op.has_failed]
     for suspect, ops in grouped(found, _diagnose):
         message = f"{subject(ops)} ran on an engine without Tensor Cores"
         why = f"there is no Tensor Core note on engine {listed(sorted({op.engine or 0 for op in ops}))}"
-        yield advice.passed_over(message, why, suspect, ops)
+        yield suspects.passed_over(message, why, suspect, ops)
 
 
 def _engine_decided(op: Operation) -> bool:
-    permitted = op.plan.api is Api.GRAPH or (
-        op.math_type in TENSOR_MATH_TYPES and not support.lacks_tensor_form(op.algo)
-    )
+    permitted = op.api is Api.GRAPH or (op.math_type in TENSOR_MATH_TYPES and not support.lacks_tensor_form(op.algo))
     return permitted and op.plan.notes is not None and "TENSOR_CORE" not in op.plan.notes
 
 
 def _diagnose(op: Operation) -> Suspect | None:
     is_winograd = (op.algo or "").endswith("WINOGRAD_NONFUSED") and not op.tuned
-    return _WINOGRAD if is_winograd else advice.tuned_or_suspect(op)
+    return _WINOGRAD if is_winograd else suspects.tuned_or_suspect(op)

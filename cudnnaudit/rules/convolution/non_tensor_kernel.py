@@ -1,19 +1,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from cudnnaudit.evidence.verdicts import judge
+from cudnnaudit.evidence.verdicts import judge_by_plan
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Api, Severity, Verdict
 from cudnnaudit.model.problems import HALF_TYPES
 from cudnnaudit.model.wording import counted, listed, type_name
-from cudnnaudit.rules import advice
-from cudnnaudit.rules.rule import Cause, grouped, missed, missed_kernels, rule, subject
+from cudnnaudit.remedies.autotune import AUTOTUNE
+from cudnnaudit.remedies.channels_last import CHANNELS_LAST
+from cudnnaudit.remedies.remedy import Remedy
+from cudnnaudit.rules.convolution import suspects
+from cudnnaudit.rules.rule import Cause, rule
+from cudnnaudit.rules.selection import grouped, missed, missed_kernels, subject
 
 _FIRST_LAYER_SHARE = 0.3
+"""Of the convolutions' time: the most that a first layer is taken to cost."""
 
 
-@rule("non-tensor-kernel", Severity.ERROR)
+@rule("non-tensor-kernel", Severity.ERROR, names_cause=True, shows_kernels=True)
 def non_tensor_kernel(run: Run) -> Iterator[Cause]:
     """A half-precision convolution's math kernel is not a Tensor Core kernel.
 
@@ -27,16 +33,17 @@ def non_tensor_kernel(run: Run) -> Iterator[Cause]:
     others. There, cuDNN's general-purpose kernels are a note while they take under 30% of the convolutions' time.
     """
     found = [op for op in missed(run) if op.problem.is_half and _only_kernel_tells(op)]
-    for suspect, ops in grouped((op for op in found if op.problem.channels), advice.tuned_or_suspect):
+    for suspect, ops in grouped((op for op in found if op.problem.channels), suspects.tuned_or_suspect):
         is_logged = all(op.first_line for op in ops)  # A trace does not show the math type.
-        why = "Tensor Cores were permitted, and " * is_logged + "cuDNN launched a plain kernel"
+        permitted = "Tensor Cores were permitted, and " if is_logged else ""
+        why = f"{permitted}cuDNN launched a plain kernel"
         message = f"{subject(ops)} ran a kernel without Tensor Cores"
-        yield advice.passed_over(message, why, suspect, ops)
+        yield suspects.passed_over(message, why, suspect, ops)
     yield from _without_shapes(run, [op for op in found if not op.problem.channels])
 
 
 def _only_kernel_tells(op: Operation) -> bool:
-    return op.plan.api is not Api.FRAMEWORK and judge(op).verdict is not Verdict.NO
+    return op.api is not Api.FRAMEWORK and judge_by_plan(op).verdict is not Verdict.NO
 
 
 def _without_shapes(run: Run, ops: list[Operation]) -> Iterator[Cause]:
@@ -47,12 +54,14 @@ def _without_shapes(run: Run, ops: list[Operation]) -> Iterator[Cause]:
     types = listed(type_name(t) for t in (*(k.classification.input_type for k in loose), *(op.dtype for op in ops)))
     message = f"{counted(len(kernels), f'{types} convolution kernel')} ran without Tensor Cores"
     why = "these kernels read half-precision data and compute with plain multiply-adds"
-    fix = f"{advice.autotune(ops or run.convolutions)}, and use channels-last data with channels in multiples of 8"
-    if limits := [found for op in run.convolutions if op.problem.is_3d and (found := advice.limit_3d(op))]:
-        why, fix = f"{why}. Likely cause: {limits[0].why}", limits[0].fix
+    fix = f"{AUTOTUNE.advise(ops or run.convolutions)}, and use channels-last data with channels in multiples of 8"
+    remedies: tuple[Remedy, ...] = (AUTOTUNE, CHANNELS_LAST)
+    limit = next(filter(None, map(suspects.limit_3d, run.convolutions)), None)
+    if limit:
+        why, fix, remedies = f"{why}. Likely cause: {limit.why}", limit.fix, limit.remedies
     elif not run.convolutions or ops:
         fix += "; a cuDNN log, or a trace with record_shapes=True, shows which layers they are"
-    cause = Cause(message, why, fix, ops, kernels=loose)
+    cause = Cause(message, why, fix, ops, remedies=remedies, kernels=loose)
     if all(kernel.classification.is_fallback for kernel in kernels) and cause.share(run) < _FIRST_LAYER_SHARE:
-        cause = Cause(message, f"{why}, as is usual for a first layer", fix, ops, Severity.NOTE, kernels=loose)
+        cause = replace(cause, why=f"{why}, as is usual for a first layer", severity=Severity.NOTE)
     yield cause

@@ -6,13 +6,16 @@ from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Severity
 from cudnnaudit.model.problems import Dims
 from cudnnaudit.model.wording import counted
-from cudnnaudit.rules import advice
-from cudnnaudit.rules.rule import Cause, grouped, rule
+from cudnnaudit.remedies.fixed_shapes import FIXED_SHAPES
+from cudnnaudit.rules.rule import Cause, Gate, Symptom, rule
+from cudnnaudit.rules.selection import grouped
 
 _MANY_SHAPES = 4
+"""Training, validation and a last, smaller batch make three."""
+_MOST_PYRAMID_LEVELS = 64
 
 
-@rule("repeated-autotuning", Severity.WARNING, lowered_for_cost=False)
+@rule("repeated-autotuning", Severity.WARNING, gate=Gate.NEVER, symptom=Symptom.SEQUENCE, lowered_for_cost=False)
 def repeated_autotuning(run: Run) -> Iterator[Cause]:
     """Changing input shapes keep the autotuner running.
 
@@ -22,22 +25,22 @@ def repeated_autotuning(run: Run) -> Iterator[Cause]:
 
     Pad or bucket the inputs to a few sizes, or turn autotuning off (`torch.backends.cudnn.benchmark = False`).
     """
-    filters = [
-        (count, ops)
-        for _, ops in grouped((op for op in run.convolutions if op.tuned), _filter)
-        if (count := _unrelated_shapes({op.x.dims for op in ops if op.x})) >= _MANY_SHAPES
-    ]
+    filters = []
+    for _, tuned in grouped((op for op in run.convolutions if op.tuned), _filter):
+        count = _unrelated_shapes({op.x.dims for op in tuned if op.x})
+        if count >= _MANY_SHAPES:
+            filters.append((count, tuned))
     if not filters:
         return
     ops = [op for _, each in filters for op in each]
     problems = {op.problem for op in ops}
     trials = sum(op.calls for op in run.operations if op.trial and op.problem in problems)
-    how = advice.in_framework(ops, pytorch="torch.backends.cudnn.benchmark = False")
     yield Cause(
         f"one filter was autotuned for {max(count for count, _ in filters)} input shapes",
         "every new shape starts the search again" + (f"; losing plans ran {counted(trials, 'time')}" if trials else ""),
-        f"pad or bucket the inputs to a few sizes, or turn autotuning off ({how})",
+        FIXED_SHAPES.advise(ops),
         ops,
+        remedies=(FIXED_SHAPES,),
     )
 
 
@@ -47,7 +50,7 @@ def _filter(op: Operation) -> object:
 
 
 def _unrelated_shapes(shapes: set[Dims]) -> int:
-    if len(shapes) > 64:  # No pyramid has so many levels.
+    if len(shapes) > _MOST_PYRAMID_LEVELS:
         return len(shapes)
     return sum(not any(_is_half_of(shape, other) for other in shapes) for shape in shapes)
 

@@ -7,13 +7,18 @@ from typing import TYPE_CHECKING
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Severity, Verdict
 from cudnnaudit.model.wording import counted, listed, type_name
-from cudnnaudit.rules.rule import Cause, grouped, layers, low_precisions, rule
+from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
+from cudnnaudit.rules.rule import Cause, rule
+from cudnnaudit.rules.selection import grouped, layers, low_precisions
 
 if TYPE_CHECKING:
     from cudnnaudit.model.engines import TensorRTEngine
 
+_LEAST_POSITIONS = 8
+"""Of the output, over the whole batch: the rows of the smallest Tensor Core tile."""
 
-@rule("precision-fallback", Severity.WARNING)
+
+@rule("precision-fallback", Severity.WARNING, names_cause=True, shows_kernels=True)
 def precision_fallback(run: Run) -> Iterator[Cause]:
     """TensorRT: a convolution of an FP16 or INT8 engine fell back to FP32, or to a tactic without Tensor Cores.
 
@@ -25,7 +30,8 @@ def precision_fallback(run: Run) -> Iterator[Cause]:
     its build log says so, or if any of its convolutions is: trtexec prints `Precision: FP32` for every loaded engine.
     """
     for engine in run.engines:
-        if not (types := low_precisions(run, engine)):
+        types = low_precisions(run, engine)
+        if not types:
             continue
         found = [op for op in layers(run, engine) if _is_fp32(op) or op.tensor_cores is Verdict.NO]
         where = f"of an {listed(map(type_name, sorted(types)))} engine"
@@ -36,20 +42,22 @@ def precision_fallback(run: Run) -> Iterator[Cause]:
                 why = "with under 8 input channels a group, or under 8 output positions, Tensor Cores gain little"
                 yield Cause(message, why, "nothing to change, unless the layer is costly", ops, Severity.NOTE)
             else:
-                yield Cause(message, *_explain(engine, types, is_fp32=is_fp32), ops)
+                why, fix = _explain(engine, types, ops, is_fp32=is_fp32)
+                yield Cause(message, why, fix, ops)
 
 
 def _is_small(op: Operation) -> bool:
     """Such as a fully connected layer at batch 1, which multiplies a matrix with a vector."""
     y = op.y.dims if op.y else ()
-    return op.problem.is_thin or (len(y) > 2 and min(y) > 0 and y[0] * prod(y[2:]) < 8)
+    has_few_positions = len(y) > 2 and min(y) > 0 and y[0] * prod(y[2:]) < _LEAST_POSITIONS
+    return op.problem.is_thin or has_few_positions
 
 
 def _is_fp32(op: Operation) -> bool:
     return op.problem.operand_type == "float32"
 
 
-def _explain(engine: TensorRTEngine, types: set[str], *, is_fp32: bool) -> tuple[str, str]:
+def _explain(engine: TensorRTEngine, types: set[str], ops: list[Operation], *, is_fp32: bool) -> tuple[str, str]:
     why, fixes = "the builder timed it fastest among the tactics that it could use", ["rebuild on an idle GPU"]
     if engine.lacked_workspace:
         why += ", and the log says that some lacked workspace"
@@ -57,7 +65,7 @@ def _explain(engine: TensorRTEngine, types: set[str], *, is_fp32: bool) -> tuple
     if not is_fp32:
         fixes.append("make the channel counts multiples of 8 (INT8: 32)")
     elif "float16" not in types:
-        fixes.insert(0, "add --fp16, so that layers without INT8 scales need not use FP32")
+        fixes.insert(0, f"add {MIXED_PRECISION.how(ops)}, so that layers without INT8 scales need not use FP32")
     else:
         fixes.append("if accuracy allows, pin the layer with --precisionConstraints=obey --layerPrecisions=NAME:fp16")
     return why, "; ".join(fixes)

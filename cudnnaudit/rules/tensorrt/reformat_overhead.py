@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cudnnaudit.model.engines import Layer
 
 _LARGE, _NOTICEABLE = 0.1, 0.05
+"""Of the engine's time: for a warning, and for a note."""
 _CAUSES = {
     "at the engine's inputs and outputs": "pass the engine's own formats (--inputIOFormats, --outputIOFormats)",
     "in Q/DQ nodes that were not fused": "quantise residual branches and pooling too, so that the nodes fuse",
@@ -53,4 +54,6 @@ def reformat_overhead(run: Run) -> Iterator[Cause]:
 
 def _cause(layer: Layer, working: list[Layer]) -> str:
     at_the_ends, unfused, between = _CAUSES
-    return at_the_ends if layer is working[0] or layer is working[-1] else unfused if layer.quantises else between
+    if layer is working[0] or layer is working[-1]:
+        return at_the_ends
+    return unfused if layer.quantises else between

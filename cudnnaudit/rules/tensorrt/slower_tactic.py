@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cudnnaudit.model.engines import Candidate, Layer, TensorRTEngine
 
 _CLEARLY_FASTER = 0.9
+"""The builder times each tactic only a few times, so a tenth is within its noise."""
 
 
 class _Choice(NamedTuple):
@@ -47,7 +48,7 @@ def slower_tactic(run: Run) -> Iterator[Cause]:
     larger `--avgTiming`, and keep the `--timingCacheFile` of a good build.
     """
     for engine in run.engines:
-        choices = [choice for layer in engine.layers if (choice := _choice(engine, layer))]
+        choices = list(filter(None, (_choice(engine, layer) for layer in engine.layers)))
         total = sum(choice.chosen.time_us for choice in choices)
         slower = [
             choice
@@ -61,7 +62,8 @@ def slower_tactic(run: Run) -> Iterator[Cause]:
             yield _cause(
                 run, engine, unexplained, "reformats do not explain it", fix, Severity.NOTE if is_minor else None
             )
-        if explained := [choice for choice in slower if choice.may_be_explained]:
+        explained = [choice for choice in slower if choice.may_be_explained]
+        if explained:
             fix = "nothing to change, unless the neighbouring layers can take the same precision"
             yield _cause(run, engine, explained, "the reformats round it may explain that", fix, Severity.NOTE)
 

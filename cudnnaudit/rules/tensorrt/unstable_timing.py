@@ -8,7 +8,9 @@ from cudnnaudit.model.wording import duration, listed, percent
 from cudnnaudit.rules.rule import Cause, rule
 
 _VARIATION = 0.1
+"""The standard deviation of an inference's time, over its mean."""
 _SKEW = 0.05
+"""The part of the time by which means exceed medians."""
 _FIX = "stop other users of the GPU, a desktop too; lock its clocks; pass --useSpinWait; then build and time again"
 
 
@@ -28,7 +30,8 @@ def unstable_timing(run: Run) -> Iterator[Cause]:
             spread = f"{duration(latency.median_us)} in the median and up to {duration(latency.max_us)}"
             signs.append(f"an inference varies by {percent(latency.variation or 0)} ({spread})")
         excess = {name: t.mean_us - t.median_us for name, t in engine.times.items() if t.median_us is not None}
-        if (total := sum(excess.values())) > _SKEW * engine.time_us:
+        total = sum(excess.values())
+        if total > _SKEW * engine.time_us:
             worst = sorted((name for name in excess if excess[name] > _SKEW * total), key=lambda name: -excess[name])
             where = f", most in {listed(worst, most=3)}" if worst else ""
             signs.append(f"rare slow calls take {percent(total / engine.time_us)} of the layers' time{where}")

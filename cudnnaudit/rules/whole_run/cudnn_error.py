@@ -1,11 +1,13 @@
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from cudnnaudit.model.audit import Run
+from cudnnaudit.model.events import Failure
 from cudnnaudit.model.names import Severity
 from cudnnaudit.model.wording import counted, listed
-from cudnnaudit.rules.rule import Cause, rule
+from cudnnaudit.rules.rule import Cause, Gate, KnownBy, rule
 
 # The first row whose key is part of the status counts. Source: cudnnStatus_t in the cuDNN API reference.
 _FIXES = {
@@ -21,7 +23,7 @@ _FIXES = {
 _OTHER_FIX = "look at the call's own record, just above this line, and include both in a bug report"
 
 
-@rule("cudnn-error", Severity.ERROR)
+@rule("cudnn-error", Severity.ERROR, gate=Gate.NEVER, known_by=KnownBy.IDENTITY)
 def cudnn_error(run: Run) -> Iterator[Cause]:
     """A cuDNN call failed, and wrote an `E!` traceback.
 
@@ -35,8 +37,17 @@ def cudnn_error(run: Run) -> Iterator[Cause]:
         failure, root = error.first, error.first.root_cause
         status = (root and root.status) or "an error"
         why = root.text if root else "the record holds no traceback"
-        if outer := [message.text for message in failure.chain[1:]]:
+        outer = [link.text for link in failure.chain[1:]]
+        if outer:
             why += f" (reached through {listed(outer, most=3)})"
         times = f" {counted(error.count, 'time')}" if error.count > 1 else ""
         fix = next((fix for part, fix in _FIXES.items() if part in status), _OTHER_FIX)
-        yield Cause(f"{failure.function} failed{times} with {status}", why, fix, input=error.input, line=failure.line)
+        message = f"{failure.function} failed{times} with {status}"
+        yield Cause(message, why, fix, input=error.input, line=failure.line, identity=_identity(failure))
+
+
+def _identity(failure: Failure) -> str:
+    """The API's function and its status. Names from within cuDNN change between versions, and stay out."""
+    function = failure.function if re.fullmatch(r"cudnn[A-Z]\w+", failure.function) else None
+    root = failure.root_cause
+    return " ".join(filter(None, (function, root and root.status)))

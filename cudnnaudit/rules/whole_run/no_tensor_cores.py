@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from cudnnaudit.model.audit import Run
 from cudnnaudit.model.names import Severity
-from cudnnaudit.rules.rule import Cause, rule
+from cudnnaudit.rules.rule import Cause, Gate, KnownBy, rule
 
 
-@rule("no-tensor-cores", Severity.NOTE)
+@rule("no-tensor-cores", Severity.NOTE, gate=Gate.ALWAYS, known_by=KnownBy.IDENTITY)
 def no_tensor_cores(run: Run) -> Iterator[Cause]:
     """The GPU has no Tensor Cores.
 

@@ -1,24 +1,31 @@
 from __future__ import annotations
 
+import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
-from cudnnaudit.evidence.ranks import Process, label
+from cudnnaudit.evidence.ranks import label
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Severity, Verdict
+from cudnnaudit.model.operations import Process
 from cudnnaudit.model.wording import counted, listed, type_name
-from cudnnaudit.rules.rule import Cause, advisable, grouped, rule, subject
+from cudnnaudit.rules.rule import Cause, Caveat, rule
+from cudnnaudit.rules.selection import advisable, grouped, subject
 
 _MUCH_SLOWER = 1.5
 _WAITING = "in a synchronous job the others wait for it at every step"
 _ALIGN = "give every rank the same settings, environment and libraries"
 _RETUNE = "autotune on an idle GPU or not at all, and leave every rank the same free memory for workspaces"
+_SEPARATE_RUNS = Caveat(
+    "The processes ran one after another, so they are not compared as ranks of one job; `cudnnaudit diff` compares two"
+    " runs. If only their hosts' clocks differ, put rankN in the logs' names."
+)
 
 _ByProcess = Mapping[Process, list[Operation]]
 
 
 @rule("rank-divergence", Severity.WARNING)
-def rank_divergence(run: Run) -> Iterator[Cause]:
+def rank_divergence(run: Run) -> Iterator[Cause | Caveat]:
     """One process runs a problem off Tensor Cores, or on a much slower plan, while its peers do not.
 
     A distributed step takes as long as its slowest rank. Ranks diverge when a setting (TF32, autocast, deterministic
@@ -29,6 +36,14 @@ def rank_divergence(run: Run) -> Iterator[Cause]:
     only with each rank's trace: one that takes half as long again as its peers' on the same kind of GPU. Processes
     without rank names that ran over a minute apart count as separate runs, and get a note.
     """
+    causes = list(_divergences(run))
+    if causes and run.is_sequential:
+        yield _SEPARATE_RUNS
+    else:
+        yield from causes
+
+
+def _divergences(run: Run) -> Iterator[Cause]:
     off: dict[Process, list[Operation]] = defaultdict(list)
     slow: dict[Process, list[tuple[Operation, float]]] = defaultdict(list)
     peers: dict[Process, set[int]] = defaultdict(set)
@@ -46,17 +61,21 @@ def rank_divergence(run: Run) -> Iterator[Cause]:
             if has_peers and all(op.tensor_cores is Verdict.NO and not (op.tuned or op.problem.is_thin) for op in own):
                 off[process] += own
                 peers[process].update(op.id for op in on)
-            elif (factor := _slowness(process, by_process)) > _MUCH_SLOWER:
+                continue
+            factor = _slowness(process, by_process)
+            if factor > _MUCH_SLOWER:
                 slow[process] += [(op, factor) for op in own]
                 faster[process] += [op for op in ops if process not in op.processes]
     for ids, processes in _alike({process: frozenset(op.id for op in ops) for process, ops in off.items()}):
-        ops, others = ([run.operations[index] for index in sorted(each)] for each in (ids, peers[processes[0]]))
+        ops = [run.operations[index] for index in sorted(ids)]
+        others = [run.operations[index] for index in sorted(peers[processes[0]])]
         message = f"{_named(run, processes)} ran {subject(ops)} without Tensor Cores, unlike the other processes"
         is_fp32 = all(op.dtype == "float32" for op in ops)
         guess = "TF32 is probably off there" if is_fp32 else "cuDNN chose other plans for it"
         yield Cause(message, f"{_difference(ops, others) or guess}; {_WAITING}", _ALIGN, ops)
     for ids, processes in _alike({process: frozenset(op.id for op, _ in found) for process, found in slow.items()}):
-        ops, factor = [run.operations[index] for index in sorted(ids)], max(each for _, each in slow[processes[0]])
+        ops = [run.operations[index] for index in sorted(ids)]
+        factor = max(each for _, each in slow[processes[0]])
         message = f"{_named(run, processes)} ran {subject(ops)} on a slower plan than the other processes"
         difference = _difference(ops, faster[processes[0]])
         why = "; ".join(filter(None, (difference, f"a call takes up to {factor:.1f} times as long", _WAITING)))
@@ -65,32 +84,26 @@ def rank_divergence(run: Run) -> Iterator[Cause]:
 
 def _work(op: Operation) -> object:
     """The problem apart from its type and layout, in which ranks can differ too. A trace without shapes has none."""
-    problem = op.problem
     if not (op.x and op.w) or (op.first_line is None and not op.launches):
         return op.id
-    return op.kind, op.x.dims, op.w.dims, problem.stride, problem.padding, problem.dilation, op.first_line is None
+    return op.problem.likeness(), op.first_line is None
 
 
 def _slowness(process: Process, by_process: _ByProcess) -> float:
     own = by_process[process]
     plans = {(op.plan, op.kernels) for op in own}
-    rivals = [
-        time
+    times = [
+        _time(peer, ops)
         for peer, ops in by_process.items()
-        if plans.isdisjoint((op.plan, op.kernels) for op in ops)
-        and ops[0].gpu == own[0].gpu
-        and (time := _time(peer, ops))
+        if ops[0].gpu == own[0].gpu and plans.isdisjoint((op.plan, op.kernels) for op in ops)
     ]
-    return _time(process, own) / _median(rivals) if rivals else 0
+    rivals = [time for time in times if time]
+    return _time(process, own) / statistics.median_high(rivals) if rivals else 0
 
 
 def _time(process: Process, ops: list[Operation]) -> float:
     calls = [call for op in ops for call in op.launches if call[0].process == process[1]]
-    return _median([sum(launch.duration_us for launch in call) for call in calls]) if calls else 0
-
-
-def _median(times: list[float]) -> float:
-    return sorted(times)[len(times) // 2]
+    return statistics.median_high([sum(launch.duration_us for launch in call) for call in calls]) if calls else 0
 
 
 def _alike(found: Mapping[Process, frozenset[int]]) -> Iterator[tuple[frozenset[int], list[Process]]]:
@@ -99,20 +112,24 @@ def _alike(found: Mapping[Process, frozenset[int]]) -> Iterator[tuple[frozenset[
 
 
 def _named(run: Run, processes: list[Process]) -> str:
-    names = listed((label(run, process) for process in processes), most=4)
+    names = listed((label(run.inputs, process) for process in processes), most=4)
     return names if len(processes) < 5 else f"{counted(len(processes), 'rank')} ({names})"
 
 
+def _tf32_setting(op: Operation) -> str | None:
+    if op.plan.tf32_disabled or op.tf32_allowed is False:
+        return "off"
+    return "on" if op.tf32_allowed else None
+
+
 def _difference(ops: list[Operation], others: list[Operation]) -> str:
-    facts = {
+    facts: dict[str, Callable[[Operation], object]] = {
         "type": lambda op: type_name(op.dtype),
         "GPU": lambda op: op.gpu and op.gpu.name,
         "cuDNN": lambda op: op.version,
         "math type": lambda op: op.math_type,
-        "TF32 setting": lambda op: (
-            "off" if op.plan.tf32_disabled or op.tf32_allowed is False else op.tf32_allowed and "on"
-        ),
-        "layout": lambda op: op.problem.layout,
+        "TF32 setting": _tf32_setting,
+        "layout": lambda op: op.layout,
     }
     for name, read in facts.items():
         ours, theirs = (listed(sorted(map(str, filter(None, map(read, each))))) for each in (ops, others))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from cudnnaudit.model.audit import Run
 from cudnnaudit.model.names import Purpose, Severity
 from cudnnaudit.model.wording import percent
-from cudnnaudit.rules.rule import Cause, rule
+from cudnnaudit.rules.rule import Cause, Gate, KnownBy, rule
 
 _WORTH_NAMING = 0.05
 _FIXES = {
@@ -17,7 +17,7 @@ _FIXES = {
 }
 
 
-@rule("time-elsewhere", Severity.NOTE)
+@rule("time-elsewhere", Severity.NOTE, gate=Gate.NEVER, known_by=KnownBy.IDENTITY)
 def time_elsewhere(run: Run) -> Iterator[Cause]:
     """A profile shows that convolutions are the smaller part of GPU time.
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from cudnnaudit.live.replay.standalone.case import Case
+from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.live.replay.standalone.library import libcudnn
 from cudnnaudit.live.replay.standalone.operands import OUTPUT
 
@@ -50,7 +50,7 @@ def ints(values: Sequence[int]) -> ctypes.Array[ctypes.c_int]:
     return (ctypes.c_int * len(values))(*values)
 
 
-def c_call(case: Case, x: torch.Tensor, w: torch.Tensor, y: torch.Tensor) -> Callable[[], torch.Tensor]:
+def c_call(case: ConvolutionCase, x: torch.Tensor, w: torch.Tensor, y: torch.Tensor) -> Callable[[], torch.Tensor]:
     """The legacy API on PyTorch's tensors, since PyTorch cannot force a math type or an algorithm."""
     dtype, tensors = DATA_TYPES[case.dtype], (x, w, y)
     described = [create("TensorDescriptor"), create("FilterDescriptor"), create("TensorDescriptor")]

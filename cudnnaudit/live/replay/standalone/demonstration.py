@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from cudnnaudit.live.replay.standalone.case import Case
+from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.live.replay.standalone.measuring import exact_result, interleaved, relative_error
 from cudnnaudit.live.replay.standalone.operands import operands, random_values
 
 
-def demonstrate(case: Case, fixes: Mapping[str, Mapping[str, Any]], build: Callable[..., Any]) -> None:
+def demonstrate(case: ConvolutionCase, fixes: Mapping[str, Mapping[str, Any]], build: Callable[..., Any]) -> None:
     """Prints the time, error and kernels of a case, and of each fix."""
     print(f"\n{case.kind} {case.dtype} x={case.x} w={case.w} stride={case.stride} groups={case.groups}")
     values, calls = random_values(case), {}

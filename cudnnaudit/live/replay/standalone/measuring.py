@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import torch
 
-from cudnnaudit.live.replay.standalone.case import Case
+from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.live.replay.standalone.operands import OUTPUT, with_channels
 from cudnnaudit.live.replay.standalone.pytorch_call import pytorch_call
 
@@ -38,7 +38,7 @@ def interleaved(calls: Sequence[Callable[[], object]]) -> list[list[float]]:
     return [list(samples) for samples in zip(*rounds, strict=True)]
 
 
-def exact_result(case: Case, values: list[torch.Tensor]) -> torch.Tensor:
+def exact_result(case: ConvolutionCase, values: list[torch.Tensor]) -> torch.Tensor:
     """In FP32 without TF32 for half-precision data, and else in FP64."""
     x, w, y = (value.float() if case.dtype.endswith("16") else value.double() for value in values)
     spatial = list(range(2, w.dim())) if case.flips_filter else []
@@ -46,6 +46,6 @@ def exact_result(case: Case, values: list[torch.Tensor]) -> torch.Tensor:
     return result.flip(spatial) if case.kind == "conv_bwd_filter" else result
 
 
-def relative_error(case: Case, result: torch.Tensor, exact: torch.Tensor) -> float:
+def relative_error(case: ConvolutionCase, result: torch.Tensor, exact: torch.Tensor) -> float:
     """In the L2 norm, over the channels of `case`."""
     return float((with_channels(case, OUTPUT[case.kind], result) - exact).norm() / exact.norm())

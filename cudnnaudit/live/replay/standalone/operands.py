@@ -2,17 +2,17 @@ from __future__ import annotations
 
 import torch
 
-from cudnnaudit.live.replay.standalone.case import Case
+from cudnnaudit.families.convolution.case import ConvolutionCase
 
 OUTPUT = {"conv_bwd_data": 0, "conv_bwd_filter": 1, "conv_fwd": 2}  # Which of x, w and y is computed.
 
 
-def random_values(case: Case, device: str = "cuda") -> list[torch.Tensor]:
+def random_values(case: ConvolutionCase, device: str = "cuda") -> list[torch.Tensor]:
     generator, dtype = torch.Generator(device).manual_seed(0), getattr(torch, case.dtype)
     return [torch.randn(dims, generator=generator, device=device, dtype=dtype) for dims in (case.x, case.w, case.y)]
 
 
-def with_channels(case: Case, index: int, tensor: torch.Tensor) -> torch.Tensor:
+def with_channels(case: ConvolutionCase, index: int, tensor: torch.Tensor) -> torch.Tensor:
     """Operand `index`, with each group's channels cut or zero-padded to those of the case."""
     dims = (case.x, case.w, case.y)[index]
     for axis, groups in ((0, case.groups), (1, 1)) if index == 1 else ((1, case.groups),):
@@ -23,7 +23,7 @@ def with_channels(case: Case, index: int, tensor: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
-def operands(case: Case, values: list[torch.Tensor]) -> list[torch.Tensor]:
+def operands(case: ConvolutionCase, values: list[torch.Tensor]) -> list[torch.Tensor]:
     """Copies of the values with the case's channels, type, strides and alignment."""
     dtype, tensors = getattr(torch, case.dtype), []
     for index, dims in enumerate((case.x, case.w, case.y)):

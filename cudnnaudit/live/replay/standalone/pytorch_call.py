@@ -5,14 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
-from cudnnaudit.live.replay.standalone.case import Case
+from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.live.replay.standalone.operands import OUTPUT
 
 # PyTorch keeps each thread's first plan for a problem, whether or not autotuning chose it.
 TUNING_THREAD = ThreadPoolExecutor(1)
 
 
-def pytorch_call(case: Case, x: torch.Tensor, w: torch.Tensor, y: torch.Tensor) -> Callable[[], torch.Tensor]:
+def pytorch_call(
+    case: ConvolutionCase, x: torch.Tensor, w: torch.Tensor, y: torch.Tensor
+) -> Callable[[], torch.Tensor]:
     geometry = (case.stride, case.padding, case.dilation, False, [0] * len(case.stride), case.groups)
     output = OUTPUT[case.kind]
 

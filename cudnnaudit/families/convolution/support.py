@@ -1,4 +1,4 @@
-"""What each cuDNN version can put on Tensor Cores. Each table names its source."""
+"""What each cuDNN version can put on Tensor Cores, of convolutions. Each table names its source."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from cudnnaudit.model.problems import Problem
 from cudnnaudit.model.records import Version
 
 # cuDNN developer guide, 7 and 9: "Supported Algorithms".
-TENSOR_ALGORITHMS = {
+TENSOR_ALGORITHMS: dict[str, tuple[str, str]] = {
     "conv_fwd": ("CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM", "CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED"),
     "conv_bwd_data": ("CUDNN_CONVOLUTION_BWD_DATA_ALGO_1", "CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED"),
     "conv_bwd_filter": ("CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1", "CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED"),
@@ -26,7 +26,6 @@ PADS_EVERY_LAYOUT = Version(7, 6, 3)
 # cuDNN best practices, 7.6.5 and 8.0.3.
 FIRST_3D = Version(7, 6, 0)
 GENERAL_3D = Version(8, 0, 0)
-FIRST_TF32 = Version(8, 0, 0)
 
 MAX_INDEXABLE_ELEMENTS = 2**31
 

@@ -1,10 +1,10 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
-class Case:
+class ConvolutionCase:
     """One convolution and its settings. In a backward pass dx, dw and dy stand in for x, w and y."""
 
     kind: str  # conv_fwd, conv_bwd_data or conv_bwd_filter
@@ -27,3 +27,7 @@ class Case:
     algo: int = 1
     compute_type: str = "float32"
     flips_filter: bool = False
+
+    def with_math(self, math_type: str | None) -> ConvolutionCase:
+        """Only a call to the C API has a math type, and it takes effect with algorithm 1 in all three directions."""
+        return replace(self, math_type=math_type, algo=1) if self.math_type else self

@@ -1,0 +1,15 @@
+"""The families of operations, and their registry. `family.Family` is all that the rest of the package asks of one."""
+
+from __future__ import annotations
+
+from cudnnaudit.families import attention, convolution, rnn
+from cudnnaudit.families.family import Family
+
+FAMILIES: dict[str, Family] = {
+    family.name: family
+    for family in (
+        convolution.FAMILY,
+        attention.FAMILY,
+        rnn.FAMILY,
+    )
+}

@@ -1,0 +1,89 @@
+"""Recovers convolutions from a trace's operators: those of a trace alone, and those that never reached cuDNN."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from cudnnaudit.families.convolution.aten import ConvolutionArguments
+from cudnnaudit.families.convolution.gradients import split_gradients
+from cudnnaudit.families.convolution.problem import Convolution
+from cudnnaudit.families.family import LaunchedKernel, Nest, TracedCall
+from cudnnaudit.model.names import Api, Kind, Purpose
+from cudnnaudit.model.plans import Plan
+from cudnnaudit.model.problems import Problem, Tensor
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.profiles import Operator
+
+_NATIVE_OPERATOR = re.compile(r"slow_conv|thnn_conv|conv_depthwise")
+_MOST_MATH_KERNELS = 3
+"""Outside autotuning, no cuDNN call was seen to launch more distinct ones."""
+
+
+def traced_calls(nests: Sequence[Nest], operators: Sequence[Operator]) -> Iterator[TracedCall]:
+    # Only forward operators record the switches, so the backward pass takes them from the whole trace.
+    autotunes = any(ConvolutionArguments(operator).value("benchmark") is True for operator in operators)
+    usual_tf32 = tf32_switch(operators)
+    for nest in nests:
+        own = nest._replace(kernels=[kernel for kernel in nest.kernels if _is_own(kernel)])
+        if any(kernel.may_be_math for kernel in own.kernels):
+            yield from _passes(own, autotunes, usual_tf32)
+
+
+def tf32_switch(operators: Iterable[Operator]) -> bool | None:
+    """PyTorch's `allow_tf32`, where these operators record it and agree."""
+    values = {ConvolutionArguments(operator).value("allow_tf32") for operator in operators}
+    switches = [value for value in values if isinstance(value, bool)]
+    return switches[0] if len(switches) == 1 else None
+
+
+def _passes(nest: Nest, autotunes: bool, usual_tf32: bool | None) -> Iterator[TracedCall]:
+    """A forward operator is one pass. A backward operator is one for each gradient that it computes."""
+    arguments, operators = ConvolutionArguments(nest.outer), [nest.outer, *nest.inner]
+    transposed = arguments.value("transposed") is True or any("transpose" in each.name for each in operators)
+    is_native = any(_NATIVE_OPERATOR.search(each.name) for each in operators) or any(
+        kernel.named.in_framework for kernel in nest.kernels
+    )
+    own_tf32 = tf32_switch(operators)
+    if nest.outer.name.endswith("backward"):
+        for_input, for_weights = split_gradients(nest, arguments.value("mask"), is_native=is_native)
+        passes = [(Kind.CONV_FWD if transposed else Kind.CONV_BWD_DATA, for_input), (Kind.CONV_BWD_FILTER, for_weights)]
+    else:
+        passes = [(Kind.CONV_BWD_DATA if transposed else Kind.CONV_FWD, nest.kernels)]
+    for kind, kernels in passes:
+        if not kernels:
+            continue
+        problem = arguments.problem(kind, transposed=transposed) or _shapeless(kind, kernels)
+        # A call that launches several different math kernels is trying them out.
+        distinct = len({kernel.name for kernel in kernels if kernel.may_be_math})
+        is_trial = not is_native and distinct > (1 if autotunes else _MOST_MATH_KERNELS)
+        yield TracedCall(
+            replace(problem, fused=("add", "add", "relu") if nest.outer.name.endswith("_relu") else ()),
+            Plan(Api.FRAMEWORK if is_native else None),
+            kernels,
+            is_trial=is_trial,
+            is_tuned=autotunes and not (is_trial or is_native),
+            tf32_allowed=usual_tf32 if own_tf32 is None else own_tf32,
+        )
+
+
+def _shapeless(kind: Kind, kernels: Sequence[LaunchedKernel]) -> Problem:
+    """Without `record_shapes`, calls that launch the same kernels count as one problem."""
+    # A conversion comes first where half-precision data is computed in FP32.
+    dtype = next((kernel.named.input_type for kernel in kernels if kernel.named.input_type), None)
+    if dtype == "tf32":
+        dtype = "float32"
+    return Convolution(
+        kind,
+        Tensor(dtype, ()) if dtype else None,
+        detail=" ".join(sorted({kernel.name for kernel in kernels if kernel.may_be_math})),
+        depthwise_kernel=any(kernel.named.purpose is Purpose.DEPTHWISE for kernel in kernels),
+    )
+
+
+def _is_own(kernel: LaunchedKernel) -> bool:
+    """Not the framework's copies, nor its bias and the bias's gradient."""
+    return not kernel.named.in_framework or kernel.named.purpose in (Purpose.DEPTHWISE, Purpose.HELPER)

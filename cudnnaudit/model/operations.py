@@ -1,0 +1,223 @@
+"""An operation: a problem, the plan that computed it, what was measured of it, and the verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from cudnnaudit.model.delegation import Delegated
+from cudnnaudit.model.events import PlannedProblem
+from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.names import Api, Evidence, Layout, Verdict
+from cudnnaudit.model.plans import Plan
+from cudnnaudit.model.problems import Dims, Problem
+from cudnnaudit.model.records import Call, Version
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.profiles import Launch
+
+Process = tuple[int, int]
+"""An input's index, and a process id."""
+
+FULL_ALIGNMENT = 16
+"""Bytes. Tensor Core kernels load this much at a time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Where and how often an operation ran."""
+
+    input: int
+    first_line: int | None
+    calls: int
+    failed_calls: int = 0
+    name: str | None = None
+    """The layer or module."""
+    processes: frozenset[Process] = frozenset()
+    """Where it ran outside autotuning."""
+    trial: bool = False
+    """It ran only as a candidate of autotuning, and lost."""
+    tuned: bool = False
+    """It ran as part of autotuning, and did not lose."""
+    record: Call | None = field(default=None, repr=False, compare=False)
+    """The log record of its first execution."""
+
+    def merged(self, later: Usage) -> Usage:
+        settled = [each for each in (self, later) if not each.trial]
+        return replace(
+            self,
+            calls=self.calls + later.calls,
+            failed_calls=self.failed_calls + later.failed_calls,
+            processes=self.processes | later.processes,
+            trial=not settled,
+            tuned=bool(settled) and all(each.tuned for each in settled),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Conditions:
+    """What surrounded an operation's calls, as far as the input tells."""
+
+    gpu: Gpu | None = None
+    version: Version | None = None
+    """Of the library that ran it."""
+    framework: str | None = None
+    workspace: int | None = None
+    """The bytes of scratch memory that its first call was given."""
+    alignment: int | None = None
+    """The largest power of two, up to 16, that divides the address of every operand."""
+    tensor_math_asked: bool = False
+    """The caller asked for tensor-op math on this problem, whatever the plan then used."""
+    tf32_allowed: bool | None = None
+    """The framework's switch, where a trace shows it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    """What a profile shows of an operation's calls."""
+
+    kernels: tuple[str, ...] = ()
+    gpu_time_us: float | None = None
+    """The sum over `timed_calls`."""
+    timed_calls: int = 0
+    launches: tuple[tuple[Launch, ...], ...] = field(default=(), repr=False, compare=False)
+    """The kernels of each timed call."""
+    layout_us: float = 0.0
+    """The part of the time that went to converting layouts and types."""
+    is_transposed: bool = False
+    seen: frozenset[tuple[Verdict, Evidence]] = frozenset()
+    """What the kernels of each call said of Tensor Cores."""
+
+    def merged(self, other: Measurement) -> Measurement:
+        if not other.timed_calls:
+            return self
+        return Measurement(
+            kernels=tuple(dict.fromkeys((*self.kernels, *other.kernels))),
+            gpu_time_us=(self.gpu_time_us or 0) + (other.gpu_time_us or 0),
+            timed_calls=self.timed_calls + other.timed_calls,
+            launches=self.launches + other.launches,
+            layout_us=self.layout_us + other.layout_us,
+            is_transposed=self.is_transposed or other.is_transposed,
+            seen=self.seen | other.seen,
+        )
+
+
+class Judgement(NamedTuple):
+    """Whether an operation ran on Tensor Cores, what that rests on, and why."""
+
+    verdict: Verdict
+    evidence: Evidence
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Observation(PlannedProblem):
+    """What the inputs show of one problem under one plan. Once judged and numbered, it is an `Operation`."""
+
+    problem: Problem
+    plan: Plan
+    usage: Usage
+    conditions: Conditions = Conditions()
+    measurement: Measurement = Measurement()
+
+    family = Delegated[str]("problem")
+    stride = Delegated[Dims]("problem")
+    padding = Delegated[Dims]("problem")
+    padding_after = Delegated[Dims]("problem")
+    dilation = Delegated[Dims]("problem")
+    groups = Delegated[int | None]("problem")
+    layout = Delegated[Layout | None]("problem")
+    fused = Delegated[tuple[str, ...]]("problem")
+    flops = Delegated[int]("problem")
+
+    api = Delegated[Api | None]("plan")
+    tactic = Delegated[str | None]("plan")
+
+    input = Delegated[int]("usage")
+    first_line = Delegated[int | None]("usage")
+    calls = Delegated[int]("usage")
+    failed_calls = Delegated[int]("usage")
+    name = Delegated[str | None]("usage")
+    processes = Delegated[frozenset[Process]]("usage")
+    trial = Delegated[bool]("usage")
+    tuned = Delegated[bool]("usage")
+    record = Delegated[Call | None]("usage")
+
+    gpu = Delegated[Gpu | None]("conditions")
+    version = Delegated[Version | None]("conditions")
+    framework = Delegated[str | None]("conditions")
+    workspace = Delegated[int | None]("conditions")
+    alignment = Delegated[int | None]("conditions")
+    tensor_math_asked = Delegated[bool]("conditions")
+    tf32_allowed = Delegated[bool | None]("conditions")
+
+    kernels = Delegated[tuple[str, ...]]("measurement")
+    gpu_time_us = Delegated[float | None]("measurement")
+    timed_calls = Delegated[int]("measurement")
+    launches = Delegated["tuple[tuple[Launch, ...], ...]"]("measurement")
+    layout_us = Delegated[float]("measurement")
+    is_transposed = Delegated[bool]("measurement")
+    seen = Delegated[frozenset[tuple[Verdict, Evidence]]]("measurement")
+
+    @property
+    def knobs(self) -> Mapping[str, int]:
+        return dict(self.plan.knobs)
+
+    @property
+    def call_time_us(self) -> float:
+        """The mean GPU time of a timed call; 0 without one."""
+        return self.gpu_time_us / self.timed_calls if self.gpu_time_us else 0
+
+    @property
+    def tflops(self) -> float | None:
+        """Achieved TFLOP/s, the time of its helper kernels included."""
+        if not (self.gpu_time_us and self.flops):
+            return None
+        return self.flops * self.timed_calls / self.gpu_time_us / 1e6
+
+    @property
+    def has_failed(self) -> bool:
+        """In every call."""
+        return self.failed_calls == self.calls
+
+    @property
+    def is_misaligned(self) -> bool:
+        return self.alignment is not None and self.alignment < FULL_ALIGNMENT
+
+    def under(self, **conditions: Any) -> Observation:
+        """The same, with these of its conditions replaced."""
+        return replace(self, conditions=replace(self.conditions, **conditions))
+
+    def measured(self, measurement: Measurement) -> Observation:
+        """The same, with these calls timed too."""
+        return replace(self, measurement=self.measurement.merged(measurement))
+
+    def merged(self, later: Observation) -> Observation:
+        """This and the same problem and plan from another input, as one."""
+        both = replace(self.measured(later.measurement), usage=self.usage.merged(later.usage))
+        return both.under(tensor_math_asked=self.tensor_math_asked or later.tensor_math_asked)
+
+    def as_operation(self, number: int, judgement: Judgement) -> Operation:
+        return Operation(
+            self.problem, self.plan, self.usage, self.conditions, self.measurement, id=number, judgement=judgement
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Operation(Observation):
+    """Every execution of one problem by one plan, with its verdict."""
+
+    id: int
+    judgement: Judgement
+
+    tensor_cores = Delegated[Verdict]("judgement", "verdict")
+    evidence = Delegated[Evidence]("judgement")
+    reason = Delegated[str]("judgement")
+
+    @property
+    def on_tensor_cores(self) -> bool:
+        return self.judgement.verdict.is_on
+
+    def named(self, name: str | None) -> Operation:
+        return replace(self, usage=replace(self.usage, name=name))

@@ -1,0 +1,105 @@
+"""What operations cost, and how much of that ran on Tensor Cores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from cudnnaudit.model.names import Verdict
+from cudnnaudit.model.operations import Operation
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.kernels import Kernel
+
+TIME, FLOPS = "time", "flops"
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Operations whose costs are weighed against each other: those of one family, or of all."""
+
+    operations: tuple[Operation, ...] = field(repr=False)
+    """Without autotuning trials."""
+    kernels: tuple[Kernel, ...] = field(repr=False)
+    """The math kernels of that work. They stand in where a profile shows no operations."""
+    is_profiled: bool
+    """The run has kernel times, whether or not any are of this work."""
+
+    @cached_property
+    def basis(self) -> str:
+        """What a cost is: `time` or `flops`."""
+        has_times = any(op.gpu_time_us for op in self.operations) if self.operations else self.is_profiled
+        return TIME if has_times else FLOPS
+
+    @cached_property
+    def costs(self) -> Mapping[int, float]:
+        """Each operation's GPU time or FLOPs, by id."""
+        return {op.id: op.gpu_time_us or 0 for op in self.operations} if self.basis == TIME else self._flops
+
+    def share(self, operations: Iterable[Operation]) -> float:
+        """The part of the cost, from 0 to 1, that these operations have."""
+        return sum(self.costs.get(op.id, 0) for op in operations) / self._total_cost
+
+    def flops_share(self, operations: Iterable[Operation]) -> float:
+        return sum(self._flops.get(op.id, 0) for op in operations) / self._total_flops
+
+    @cached_property
+    def shares(self) -> Mapping[Verdict, float]:
+        """The cost by verdict."""
+        if not self.operations:
+            return time_by_verdict(self.kernels)
+        return {verdict: self.share(op for op in self.operations if op.tensor_cores is verdict) for verdict in Verdict}
+
+    @property
+    def yes(self) -> float:
+        return self.shares[Verdict.YES]
+
+    @property
+    def likely(self) -> float:
+        return self.shares[Verdict.LIKELY]
+
+    @property
+    def no(self) -> float:
+        return self.shares[Verdict.NO]
+
+    @property
+    def unknown(self) -> float:
+        return self.shares[Verdict.UNKNOWN]
+
+    @cached_property
+    def by_family(self) -> Mapping[str, Workload]:
+        """Each family that has operations or kernels here."""
+        names = [*(op.family for op in self.operations), *(kernel.purpose.family for kernel in self.kernels)]
+        return {name: self.of_family(name) for name in dict.fromkeys(names) if name}
+
+    def of_family(self, name: str) -> Workload:
+        return Workload(
+            tuple(op for op in self.operations if op.family == name),
+            tuple(kernel for kernel in self.kernels if kernel.purpose.family == name),
+            self.is_profiled,
+        )
+
+    @cached_property
+    def _flops(self) -> Mapping[int, float]:
+        """Failed calls cost nothing, unless nothing else ran."""
+        ran = {op.id: op.flops * (op.calls - op.failed_calls) for op in self.operations}
+        return ran if any(ran.values()) else {op.id: op.flops * op.calls for op in self.operations}
+
+    @cached_property
+    def _total_cost(self) -> float:
+        return sum(self.costs.values()) or 1
+
+    @cached_property
+    def _total_flops(self) -> float:
+        return sum(self._flops.values()) or 1
+
+
+def time_by_verdict(kernels: Sequence[Kernel]) -> dict[Verdict, float]:
+    """The shares of these kernels' time."""
+    total = sum(kernel.gpu_time_us or 0 for kernel in kernels) or 1
+    return {
+        verdict: sum(kernel.gpu_time_us or 0 for kernel in kernels if kernel.tensor_cores is verdict) / total
+        for verdict in Verdict
+    }

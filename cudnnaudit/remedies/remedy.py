@@ -1,0 +1,83 @@
+"""What a remedy is: one change to a program, in words, as code, and as a replay applies it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.operations import Observation
+
+Operations = Sequence[Observation]
+
+C_API, ELSEWHERE = "C API", "elsewhere"
+"""They stand among the frameworks in a remedy's code."""
+
+
+def any_gpu(_gpu: Gpu) -> bool:
+    return True
+
+
+def has_tensor_cores(gpu: Gpu) -> bool:
+    return gpu.has_tensor_cores
+
+
+def has_tf32(gpu: Gpu) -> bool:
+    return gpu.has_tf32
+
+
+def framework_of(operations: Operations) -> str | None:
+    """The framework that ran all of them, where the input tells."""
+    frameworks = {op.framework for op in operations}
+    return frameworks.pop() if len(frameworks) == 1 else None
+
+
+class FixRole(Enum):
+    """A replay combines one enabling fix with the shaping ones, and then with tuning."""
+
+    ENABLING = auto()
+    SHAPING = auto()
+    TUNING = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class ReplayFix:
+    """A remedy as `reproduce` tries it on one family's cases."""
+
+    label: str
+    family: str
+    role: FixRole
+    apply: Callable[[Any], Any]
+    """From a case to a changed one. A case that it does not bear on stays as it is."""
+    is_supported: Callable[[Gpu], bool] = has_tensor_cores
+    is_worth_tuning: bool = True
+    """Autotuning is what takes a replay's time, so it is not tried on top of every fix."""
+
+
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    name: str
+    words: str
+    code: Callable[[Operations], Mapping[str, str]]
+    """For each framework that may have run these operations, what to write in their versions."""
+    is_in_use: Callable[[Observation], bool]
+    """Whether the input shows that this operation has it already."""
+    is_supported: Callable[[Gpu], bool] = has_tensor_cores
+    changes_numerics: bool = False
+    """By more than the order of a sum does."""
+    fixes: tuple[ReplayFix, ...] = ()
+
+    def how(self, operations: Operations) -> str:
+        """The code for the framework that ran them; or else each framework's, under its name."""
+        forms = self.code(operations)
+        framework = framework_of(operations)
+        if framework and framework in forms:
+            return forms[framework]
+        return "; ".join(f"{name}: {code}" for name, code in forms.items())
+
+    def advise(self, operations: Operations) -> str:
+        """`allow TF32 (PyTorch: ...)`."""
+        how = self.how(operations)
+        return f"{self.words} ({how})" if how else self.words

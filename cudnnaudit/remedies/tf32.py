@@ -1,0 +1,52 @@
+"""Lets Tensor Cores take FP32 data, rounded to 10 bits of mantissa. From Ampere on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from cudnnaudit.families.convolution.case import ConvolutionCase
+from cudnnaudit.model import plans
+from cudnnaudit.model.names import CONVOLUTION, JAX, PYTORCH, Verdict
+from cudnnaudit.model.operations import Observation
+from cudnnaudit.model.reproduction import Fix
+from cudnnaudit.remedies.remedy import (
+    C_API,
+    FixRole,
+    Operations,
+    Remedy,
+    ReplayFix,
+    has_tf32,
+)
+
+
+def _code(operations: Operations) -> Mapping[str, str]:
+    forms = {PYTORCH: "torch.backends.cudnn.allow_tf32 = True"}
+    if any(op.math_type == plans.FMA_MATH for op in operations):
+        forms[C_API] = plans.DEFAULT_MATH
+    elif operations:
+        forms[JAX] = "leave the matmul precision at its default"
+    return forms
+
+
+def _is_in_use(op: Observation) -> bool:
+    ran_as_tf32 = op.problem.operand_type == "float32" and any(verdict is Verdict.YES for verdict, _ in op.seen)
+    return bool(op.tf32_allowed) or ran_as_tf32
+
+
+def _allowed(case: ConvolutionCase) -> ConvolutionCase:
+    if case.dtype != "float32":
+        return case
+    math_type = plans.DEFAULT_MATH if case.math_type == plans.FMA_MATH else case.math_type
+    return replace(case, tf32=True).with_math(math_type)
+
+
+TF32 = Remedy(
+    "tf32",
+    "allow TF32",
+    code=_code,
+    is_in_use=_is_in_use,
+    is_supported=has_tf32,
+    changes_numerics=True,
+    fixes=(ReplayFix(Fix.TF32, CONVOLUTION, FixRole.ENABLING, _allowed, has_tf32),),
+)

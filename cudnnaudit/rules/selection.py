@@ -1,0 +1,76 @@
+"""How rules pick, group and count the operations that they speak of."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from cudnnaudit.model.audit import Operation, Run
+from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.names import Api, Purpose, Verdict
+from cudnnaudit.model.wording import counted, listed, type_name
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.engines import TensorRTEngine
+    from cudnnaudit.model.kernels import Kernel
+
+K = TypeVar("K", bound=Hashable)
+
+
+def advisable(operations: Iterable[Operation]) -> list[Operation]:
+    """Without trials, TensorRT's layers, and operations on a GPU that has no Tensor Cores to advise."""
+    return [op for op in operations if not op.trial and op.api is not Api.TENSORRT and may_have_tensor_cores(op.gpu)]
+
+
+def layers(run: Run, engine: TensorRTEngine | None = None) -> list[Operation]:
+    """The convolution layers of one TensorRT engine or of all, on a GPU with Tensor Cores."""
+    found = (op for op in run.convolutions if op.api is Api.TENSORRT and may_have_tensor_cores(op.gpu))
+    return [op for op in found if engine is None or op.input == engine.input]
+
+
+def low_precisions(run: Run, engine: TensorRTEngine) -> set[str]:
+    """The types beside FP32 that an engine was built for."""
+    used = {op.problem.operand_type or "unknown" for op in layers(run, engine)}
+    return (used | engine.precisions) - {"float32", "unknown"}
+
+
+def missed(run: Run) -> list[Operation]:
+    """The convolutions that were expected on Tensor Cores and did not run there."""
+    return [op for op in advisable(run.convolutions) if op.tensor_cores is Verdict.NO and not op.problem.is_thin]
+
+
+def missed_kernels(run: Run, input_types: Collection[str]) -> list[Kernel]:
+    """Dense convolution kernels without Tensor Cores that belong to no operation, and that no log accounts for."""
+    logged = [op for op in run.convolutions if op.first_line]
+    if logged and not run.refusals and all(op.plan.notes is not None for op in logged):
+        return []
+    return [
+        kernel
+        for kernel in run.kernels
+        if kernel.unclaimed_calls
+        and kernel.purpose is Purpose.CONVOLUTION
+        and kernel.tensor_cores is Verdict.NO
+        and kernel.classification.input_type in input_types
+        and may_have_tensor_cores(run.inputs[kernel.input].gpu)
+    ]
+
+
+def may_have_tensor_cores(gpu: Gpu | None) -> bool:
+    """A GPU that is not named gets the benefit of the doubt."""
+    return gpu is None or gpu.has_tensor_cores
+
+
+def grouped(operations: Iterable[Operation], key: Callable[[Operation], K]) -> Iterable[tuple[K, list[Operation]]]:
+    groups: dict[K, list[Operation]] = defaultdict(list)
+    for op in operations:
+        groups[key(op)].append(op)
+    return groups.items()
+
+
+def subject(operations: Sequence[Operation]) -> str:
+    """`3 FP16 convolutions`. They must be of one family."""
+    types = listed(type_name(op.problem.operand_type) for op in operations if op.dtype)
+    # Each of TensorRT's layers counts, and elsewhere each problem.
+    distinct = {op.id if op.api is Api.TENSORRT else op.problem for op in operations}
+    return counted(len(distinct), f"{types} {operations[0].problem.noun}".strip())
