@@ -65,7 +65,12 @@ def main() -> int:
         tally: Counter[str] = Counter()
         for verdict, name in zip(truth.values(), names, strict=True):
             said = cudnnaudit.classify_kernel(name).tensor_cores
-            outcome = "right" if said == verdict else "unknown" if said == "unknown" else "wrong"
+            if said == verdict:
+                outcome = "right"
+            elif said == "unknown":
+                outcome = "unknown"
+            else:
+                outcome = "wrong"
             tally[outcome] += 1
             if outcome != "right":
                 print(f"  {outcome} (counters say {verdict}): {name[:160]}")

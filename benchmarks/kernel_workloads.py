@@ -23,12 +23,15 @@ def backward(output: torch.Tensor) -> None:
 
 def convolution(choose: random.Random, dtype: torch.dtype) -> None:
     rank, groups = choose.choice((1, 2, 2, 2, 3)), choose.choice((1, 1, 1, 1, 4, 32))
-    inputs, outputs = (choose.choice(CHANNELS[: 4 if groups > 4 else None]) * groups for _ in range(2))
+    widths = CHANNELS[:4] if groups > 4 else CHANNELS
+    inputs, outputs = (choose.choice(widths) * groups for _ in range(2))
     size = choose.choice(((300, 1000), (9, 30, 60), (6, 14))[rank - 1])
-    kind = getattr(nn, f"Conv{'Transpose' * (choose.random() < 0.2)}{rank}d")
-    layer = kind(inputs, outputs, choose.choice((1, 3, 3, 5)), choose.choice((1, 1, 2)), groups=groups).to(
-        "cuda", dtype
+    is_transposed = choose.random() < 0.2
+    kind = getattr(nn, f"ConvTranspose{rank}d" if is_transposed else f"Conv{rank}d")
+    layer = kind(
+        inputs, outputs, kernel_size=choose.choice((1, 3, 3, 5)), stride=choose.choice((1, 1, 2)), groups=groups
     )
+    layer.to("cuda", dtype)
     x = data(choose.choice((1, 4, 24)), inputs, *[size] * rank, dtype=dtype)
     if rank > 1 and choose.random() < 0.5:
         x = x.contiguous(memory_format=torch.channels_last if rank == 2 else torch.channels_last_3d)
@@ -63,7 +66,9 @@ def others(dtype: torch.dtype) -> None:
 
 def main(seed: int, rounds: int) -> None:
     choose = random.Random(seed)
-    types = [torch.float16, torch.float32] + [torch.bfloat16] * (torch.cuda.get_device_capability() >= (8, 0))
+    types = [torch.float16, torch.float32]
+    if torch.cuda.get_device_capability() >= (8, 0):
+        types.append(torch.bfloat16)
     for _ in range(rounds):
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = choose.random() < 0.5
         convolution(choose, choose.choice([*types, *types, torch.float64]))

@@ -19,6 +19,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from tests.readers.test_fuzzed import exercise
 
 PARTS = [re.compile(part) for part in (rb"\d+(?:\.\d+)?", rb"\[[^\[\]]*\]", rb'"[^"]*"', rb"[^\n]*\n", rb"\w+")]
+COPY_CHANCE = 0.3
+"""How often a part is replaced by another part of the input, and not by one of `VALUES`."""
 VALUES = [
     b"",
     b"0",
@@ -77,7 +79,8 @@ def mutate(data: bytes, size: int, seed: int) -> bytes:
     if not spans or choose.random() < 0.5:
         return atheris.Mutate(data, size)
     (start, end), (other, other_end) = choose.choice(spans), choose.choice(spans)
-    return (data[:start] + choose.choice([*VALUES, *[data[other:other_end]] * 5]) + data[end:])[:size]
+    replacement = data[other:other_end] if choose.random() < COPY_CHANCE else choose.choice(VALUES)
+    return (data[:start] + replacement + data[end:])[:size]
 
 
 if __name__ == "__main__":

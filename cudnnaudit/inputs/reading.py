@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from cudnnaudit.model.profiles import Profile
 
 _WORTH_A_PROCESS = 16 << 20
-"""Bytes of plain text. Less is skimmed in the time that starting a second process takes."""
+"""Bytes of plain text. For less, a second process saves too little to pay for its start."""
 
 
 class ReadOptions(NamedTuple):

@@ -74,10 +74,11 @@ class Monitor:
                 self._handle = pynvml.nvmlDeviceGetHandleByUUID(uuid)
             elif pynvml.nvmlDeviceGetCount() == 1:
                 self._handle = pynvml.nvmlDeviceGetHandleByIndex(0)
-            self.name = self._handle and pynvml.nvmlDeviceGetName(self._handle)
+            if self._handle:
+                self.name = pynvml.nvmlDeviceGetName(self._handle)
 
     def sample(self, ours: int) -> None:
-        """Counts processes instead of comparing ids, which in a container are the host's."""
+        """Notes other processes and throttling. `ours` is a count, because in a container NVML has the host's ids."""
         if self._handle is None:
             return
         with suppress(pynvml.NVMLError):

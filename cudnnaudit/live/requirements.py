@@ -29,7 +29,8 @@ def require_gpu() -> None:
 
 def require_tensor_cores() -> None:
     require_gpu()
-    if not (gpu := current_gpu()).has_tensor_cores:
+    gpu = current_gpu()
+    if not gpu.has_tensor_cores:
         raise MissingError(f"{gpu.name} has no Tensor Cores")
 
 
@@ -42,6 +43,7 @@ def current_gpu() -> Gpu:
 
 
 def _missing_hardware() -> list[str]:
+    """The one reason why the driver offers no GPU, or nothing."""
     count = nvml.gpu_count()
     if count is None:
         return ["no NVIDIA driver was found: install it on a machine with a GPU (in a container, pass --gpus all)"]

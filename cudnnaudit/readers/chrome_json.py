@@ -14,6 +14,10 @@ from cudnnaudit.readers.limits import LimitError
 _BATCH = 4 << 20
 _MAX_EVENT = 64 << 20
 _MAX_DAMAGE = 10_000
+_LONGEST_OPENING = 64
+"""Bytes of `"traceEvents": [`, which can straddle two blocks."""
+_NEAR_THE_END = 1 << 16
+_TRIED_CUTS = 3
 _EVENTS = re.compile(rb'"traceEvents"\s*:\s*\[|\A\s*\[')
 _BETWEEN = re.compile(rb'\}\s*,\s*(?=\{\s*"(?:ph|name|cat|args|pid|ts)")')
 _DECODE_ERRORS = (msgspec.MsgspecError, UnicodeDecodeError)
@@ -35,6 +39,8 @@ _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class EventStream:
+    """Iterate over it once, for the sound events in file order."""
+
     def __init__(self, blocks: Iterable[bytes]) -> None:
         self._blocks = blocks
         self._line = 1
@@ -48,13 +54,15 @@ class EventStream:
         self.damage.append(Damage(self._line, reason))
 
     def __iter__(self) -> Iterator[TraceEvent]:
-        buffer, closing = bytearray(), None
+        buffer = bytearray()
+        closing: bytes | None = None  # What a bare array lacks to end like an object. None until the events start.
         for block in self._blocks:
             buffer += block
             if len(buffer) > _MAX_EVENT:
                 raise LimitError(f"an event of the trace is over the limit of {_MAX_EVENT >> 20} MiB")
             if closing is None:
-                if not (start := _EVENTS.search(buffer, max(len(buffer) - len(block) - 64, 0))):
+                start = _EVENTS.search(buffer, max(len(buffer) - len(block) - _LONGEST_OPENING, 0))
+                if not start:
                     continue
                 closing = b"" if b"traceEvents" in start[0] else b"}"
                 self._members(bytes(buffer[: start.end()]) + b"]}")
@@ -65,10 +73,10 @@ class EventStream:
         yield from self._last(bytes(buffer).rstrip() + (closing or b""))
 
     def _take(self, buffer: bytearray, search_from: int) -> Iterator[TraceEvent]:
+        """Yields the whole events in the buffer, and removes them from it."""
+        cuts = _cuts(buffer, max(search_from, len(buffer) - _NEAR_THE_END)) or _cuts(buffer, search_from)
         # A cut that only looks like the end of an event leaves invalid JSON, so a batch that decodes was cut rightly.
-        cuts = [(m.start() + 1, m.end()) for m in _BETWEEN.finditer(buffer, max(search_from, len(buffer) - (1 << 16)))]
-        cuts = cuts or [(m.start() + 1, m.end()) for m in _BETWEEN.finditer(buffer, search_from)]
-        for end, resume in cuts[:-4:-1]:
+        for end, resume in reversed(cuts[-_TRIED_CUTS:]):
             try:
                 events = _decode_events(b"[" + buffer[:end] + b"]")
             except _DECODE_ERRORS:
@@ -112,9 +120,15 @@ class EventStream:
         return text[start:]
 
     def _members(self, document: bytes) -> dict[str, msgspec.Raw]:
+        """A JSON object's members, which it also adds to `header`. Empty if the object is invalid."""
         try:
             members = _decode_members(document)
             self.header.update((k, msgspec.json.decode(raw)) for k, raw in members.items() if k != "traceEvents")
         except _DECODE_ERRORS:
             return {}
         return members
+
+
+def _cuts(buffer: bytearray, start: int) -> list[tuple[int, int]]:
+    """The places where one event seems to end and the next to begin."""
+    return [(match.start() + 1, match.end()) for match in _BETWEEN.finditer(buffer, start)]

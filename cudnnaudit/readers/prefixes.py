@@ -26,6 +26,8 @@ def without_escapes(text: str) -> str:
 
 
 class Prefixes:
+    """Strips the lines of the text that starts with `head`."""
+
     def __init__(self, head: bytes = b"") -> None:
         # A bare number could be a table's first column, unless it counts the lines from the very first.
         lines = head.rstrip().split(b"\n", _NUMBERED_LINES)[:_NUMBERED_LINES]

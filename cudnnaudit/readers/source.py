@@ -23,6 +23,7 @@ BLOCK = 1 << 19
 
 MAX_BARREN_BYTES = 64 << 20
 _BOMB_RATIO = 200
+"""The expansion beyond which a stretch without any of `_CONTENT` is taken for a bomb."""
 _CONTENT = (b") called", b'"ph"', ") called".encode("utf-16-le"))
 _CODECS = {
     b"\x1f\x8b": "gzip",
@@ -30,6 +31,7 @@ _CODECS = {
     b"BZh": "bz2",
     b"\x28\xb5\x2f\xfd": "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd",
 }
+_MAGIC_BYTES = max(map(len, _CODECS))
 
 
 class Source:
@@ -40,7 +42,7 @@ class Source:
         self.broken: str | None = None
         """Why the last read ended early: a compressed stream that is cut or corrupt."""
         self.position = self.size = 0
-        """Of the last read, in the file as it is stored."""
+        """How far the last read came, and the whole length, in bytes of the file as it is stored."""
         self._owner = os.getpid()
         self._file: IO[bytes] | None = None
         self._start = 0
@@ -67,7 +69,7 @@ class Source:
         if self._file:
             return None
         with open(self._path, "rb") as file:
-            return None if file.read(6).startswith(tuple(_CODECS)) else self._path
+            return None if file.read(_MAGIC_BYTES).startswith(tuple(_CODECS)) else self._path
 
     def blocks(self) -> Iterator[bytes]:
         """Yields the content in blocks of about `BLOCK` bytes, in UTF-8 and with newlines."""
@@ -79,12 +81,11 @@ class Source:
         try:
             with ExitStack() as stack:
                 file = _View(self._file or stack.enter_context(open(self._path, "rb")), self._start)
-                magic = file.peek(6)
+                magic = file.peek(_MAGIC_BYTES)
                 codec = next((name for prefix, name in _CODECS.items() if magic.startswith(prefix)), None)
                 if codec:
-                    blocks = _no_bomb(
-                        self._inflate(stack.enter_context(import_module(codec).open(file, "rb"))), file, self.name
-                    )
+                    stream = stack.enter_context(import_module(codec).open(file, "rb"))
+                    blocks = _no_bomb(self._inflate(stream), file, self.name)
                 else:
                     blocks = iter(lambda: file.read(BLOCK), b"")
                 for block in blocks:
@@ -100,7 +101,8 @@ class Source:
 
     def _inflate(self, stream: Any) -> Iterator[bytes]:
         # Single reads, because a larger one drops what it had gathered when the stream ends too soon.
-        pieces, size, any_data = list[bytes](), 0, False
+        pieces: list[bytes] = []
+        size, any_data = 0, False
         try:
             while piece := stream.read1(BLOCK):
                 pieces.append(piece)
@@ -141,7 +143,10 @@ def _no_bomb(blocks: Iterator[bytes], file: _View, name: str) -> Iterator[bytes]
     """Real logs shrink to a thousandth, so the ratio alone cannot tell them from a bomb. Their records can."""
     barren, start = 0, file.position
     for block in blocks:
-        barren, start = (0, file.position) if any(sign in block for sign in _CONTENT) else (barren + len(block), start)
+        if any(sign in block for sign in _CONTENT):
+            barren, start = 0, file.position
+        else:
+            barren += len(block)
         if barren > max(MAX_BARREN_BYTES, _BOMB_RATIO * (file.position - start)):
             limit = f"the limit of {MAX_BARREN_BYTES >> 20} MiB without a record"
             raise InputError(name, f"it expands past {limit}, like a compression bomb")

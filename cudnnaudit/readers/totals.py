@@ -17,8 +17,9 @@ class Totals:
         self._totals: dict[str, KernelTotal] = {}
 
     def add(self, name: str, calls: int, time_us: float | None, tensor_ops: Mapping[str, float] | None = None) -> None:
+        """An impossible time counts as unknown. Raises `LimitError`."""
         try:
-            time_us = time_us and plausible_us(time_us)
+            time_us = None if time_us is None else plausible_us(time_us)
         except ValueError:
             time_us = None
         if before := self._totals.get(name):
@@ -26,7 +27,8 @@ class Totals:
             time_us = before.time_us if time_us is None else time_us + (before.time_us or 0)
             if before.tensor_ops:
                 now = tensor_ops or {}
-                tensor_ops = {t: now.get(t, 0) + before.tensor_ops.get(t, 0) for t in {*now, *before.tensor_ops}}
+                dtypes = {*now, *before.tensor_ops}
+                tensor_ops = {dtype: now.get(dtype, 0) + before.tensor_ops.get(dtype, 0) for dtype in dtypes}
         elif len(self._totals) >= MAX_KERNELS:
             raise LimitError(f"it holds more than the limit of {MAX_KERNELS:,} distinct kernels")
         self._totals[name] = KernelTotal(name, calls, time_us, tensor_ops or None)

@@ -97,11 +97,11 @@ def test_a_large_log_is_skimmed_to_the_same_result(form):
     st.sampled_from(["\n", "\r\n", "  \n", "\n\n"]),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     st.sampled_from([bytes, gzip.compress, zstd.compress]),
-    st.sampled_from([0, 1]),
+    st.booleans(),
 )
 @settings(max_examples=60)
-def test_forms_combine(prefix, indent, ending, encoding, pack, filler):
-    text = FILLER[: len(FILLER) // 4 * filler] + CLEAN
+def test_forms_combine(prefix, indent, ending, encoding, pack, is_large):
+    text = (FILLER[: len(FILLER) // 4] if is_large else "") + CLEAN
     lines = (prefix.format(n) + line.replace("    ", indent) for n, line in enumerate(text.split("\n"), 1))
     assert results(check(pack(ending.join(lines).encode(encoding)))) == results(check(text))
 
@@ -109,7 +109,7 @@ def test_forms_combine(prefix, indent, ending, encoding, pack, filler):
 @given(st.integers(0, len(CLEAN)), st.sampled_from(["plain", "crlf", "utf-16", "timestamps"]), st.booleans())
 def test_a_log_cut_at_any_byte_reports_what_is_whole(size, form, is_large):
     convert = FORMS.get(form, str)
-    start = FILLER[: len(FILLER) // 4 * is_large] + graph(w=(8, 64, 3, 3))
+    start = (FILLER[: len(FILLER) // 4] if is_large else "") + graph(w=(8, 64, 3, 3))
     before, whole = convert(start), convert(start + CLEAN)
     report = check(whole[: len(before) + size * (len(whole) - len(before)) // len(CLEAN)])
     verdicts = {op.problem: op.tensor_cores for op in check(whole).operations}

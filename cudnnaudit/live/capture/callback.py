@@ -15,8 +15,9 @@ from cudnnaudit.readers.cudnn_log.skimming import WANTED
 Sink = Callable[[bytes], object]
 
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+# cudnnSeverity_t. A mask has one bit for each.
 _ERROR, _WARNING, _INFO = 1, 2, 3
-_EVERY_SEVERITY = 14
+_EVERY_SEVERITY = (1 << _ERROR) | (1 << _WARNING) | (1 << _INFO)
 _MARKS = {_INFO: b"i! ", _WARNING: b"w! "}
 # Once any callback was set, cuDNN 9 prints its errors unless one stays. This one is C, and does nothing.
 _SILENT = ctypes.cast(ctypes.pythonapi.Py_IsInitialized, ctypes.c_void_p).value
@@ -33,39 +34,42 @@ class Logging(NamedTuple):
     def of(cls, library: Any) -> Logging:
         mask, data, callback = ctypes.c_uint(), ctypes.c_void_p(), ctypes.c_void_p()
         library.cudnnGetCallback(ctypes.byref(mask), ctypes.byref(data), ctypes.byref(callback))
-        return cls(0, None, None) if callback.value == _SILENT else cls(mask.value, data.value, callback.value)
+        if callback.value == _SILENT:
+            return cls(mask=0, data=None, callback=None)
+        return cls(mask.value, data.value, callback.value)
 
     @property
     def has_calls(self) -> bool:
-        return bool(self.mask >> _INFO & 1)
+        return self.includes(_INFO)
+
+    def includes(self, severity: int) -> bool:
+        return bool(self.mask & (1 << severity))
 
     def apply(self, library: Any) -> None:
-        callback = self.callback or (None if self.mask else _SILENT)
+        callback = self.callback
+        if not callback and not self.mask:
+            callback = _SILENT
         library.cudnnSetCallback(self.mask, ctypes.c_void_p(self.data), ctypes.c_void_p(callback))
 
 
 class _Tap:
-    """There is one, and it is never freed: another thread may be inside the callback as it is taken away."""
+    """Our callback. There is one, never freed: another thread may be inside it as it is taken away."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.sinks: tuple[Sink, ...] = ()
-        self.before = Logging(0, None, None)
+        self.before = Logging(mask=0, data=None, callback=None)
         self.stream = "stderr"
         self.callback = _CALLBACK(self.receive)
 
     def receive(self, severity: int, _data: int, details: int, message: int) -> None:
-        is_asked_for = self.before.mask >> severity & 1
+        is_asked_for = self.before.includes(severity)
         if is_asked_for and self.before.callback:
             _CALLBACK(self.before.callback)(severity, self.before.data, details, message)
         elif is_asked_for:
             with suppress(AttributeError, OSError, ValueError):
-                print(
-                    _record(severity, message).decode(errors="replace"),
-                    end="",
-                    file=getattr(sys, f"__{self.stream}__"),
-                    flush=True,
-                )
+                text = _record(severity, message).decode(errors="replace")
+                print(text, end="", file=getattr(sys, f"__{self.stream}__"), flush=True)
         if severity <= _ERROR or WANTED.search(ctypes.string_at(message)):
             record = _record(severity, message)
             for sink in self.sinks:
@@ -84,7 +88,8 @@ def tapped(library: Any, sink: Sink, stream: str = "stderr") -> Iterator[None]:
                 _TAP.sinks += (sink,)
                 if len(_TAP.sinks) == 1:
                     _TAP.before, _TAP.stream = Logging.of(library), stream
-                    Logging(_EVERY_SEVERITY, None, ctypes.cast(_TAP.callback, ctypes.c_void_p).value).apply(library)
+                    address = ctypes.cast(_TAP.callback, ctypes.c_void_p).value
+                    Logging(mask=_EVERY_SEVERITY, data=None, callback=address).apply(library)
             yield
         finally:
             with _TAP.lock:

@@ -14,6 +14,8 @@ from cudnnaudit.errors import UsageError, cause_of
 
 MAX_LOG_BYTES = 2 << 30
 _LONGEST_RECORD = 1 << 20
+_STAT_BLOCK_BYTES = 512
+"""The unit of `st_blocks`, whatever the file system."""
 _RECORD_END = re.compile(rb"! Process=[^\n]*\n")
 
 
@@ -32,6 +34,7 @@ class LogFolder:
         # cuDNN truncates an existing file, and other runs may use the folder, even now and with the same process ids.
         self._prefix = f"cudnn.{os.urandom(4).hex()}."
         self._kept: dict[str, int] | None = None
+        """How many bytes of each log stay. None until the cap is reached."""
 
     @property
     def environment(self) -> dict[str, str]:
@@ -70,7 +73,8 @@ class LogFolder:
             return False
         try:
             for path, status in files.items():
-                if status.st_size > (size := self._kept.get(path, 0)):
+                size = self._kept.get(path, 0)
+                if status.st_size > size:
                     os.truncate(path, size)
         except OSError:
             return False
@@ -90,4 +94,4 @@ def _whole(path: str, size: int) -> int:
 
 
 def _allocated(status: os.stat_result) -> int:
-    return status.st_blocks * 512 if hasattr(status, "st_blocks") else status.st_size
+    return status.st_blocks * _STAT_BLOCK_BYTES if hasattr(status, "st_blocks") else status.st_size

@@ -20,8 +20,11 @@ from cudnnaudit.model.wording import listed
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 5.0
 _RELAY_SECONDS = 1.0
+"""How long a program may take to end by a typed signal before we send it that signal ourselves."""
+_SHELL_SIGNAL_BASE = 128
 _TYPED = [each for each in signal.Signals if each.name in ("SIGINT", "SIGQUIT")]
 _RELAYED = [*_TYPED, *(each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"))]
+_PARTIAL = "the audit covers what it ran until then"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +35,7 @@ class Ending:
 
 
 def run_program(command: Sequence[str], folder: LogFolder, stop_after: float | None = None) -> Ending:
-    """The program shares our terminal and standard streams."""
+    """Runs the program to its end, or for `stop_after` seconds. It shares our terminal and standard streams."""
     with _caught() as received:
         try:
             program = subprocess.Popen(command, env={**os.environ, **folder.environment}, close_fds=False)
@@ -54,7 +57,7 @@ def run_program(command: Sequence[str], folder: LogFolder, stop_after: float | N
         notes.append(f"The logs reached their cap of {folder.cap / 2**20:,g} MiB; later calls are not audited.")
     if left := listed(str(process.pid) for process in folder.writers()):
         notes.append(f"The program left process {left} running; what that logs from now on is not audited or capped.")
-    status = program.returncode if program.returncode >= 0 else 128 - program.returncode
+    status = program.returncode if program.returncode >= 0 else _SHELL_SIGNAL_BASE - program.returncode
     return Ending(0 if stopped else status, tuple(notes))
 
 
@@ -62,7 +65,7 @@ def run_program(command: Sequence[str], folder: LogFolder, stop_after: float | N
 def _caught() -> Iterator[list[int]]:
     """Lists the signals that would have ended us. One that is ignored, as under nohup, stays so."""
     received: list[int] = []
-    before = {n: handler for n in _RELAYED if (handler := signal.getsignal(n)) is not signal.SIG_IGN}
+    before = {number: signal.getsignal(number) for number in _RELAYED if signal.getsignal(number) is not signal.SIG_IGN}
     for number in before:
         signal.signal(number, lambda caught, _: received.append(caught))
     try:
@@ -118,10 +121,7 @@ def _has_ended(program: subprocess.Popen[bytes], seconds: float) -> bool:
 
 
 def _failure(code: int) -> Iterator[str]:
-    if code:
-        how = (
-            f"failed with exit status {code}"
-            if code > 0
-            else f"was ended by signal {-code} ({signal.strsignal(-code)})"
-        )
-        yield f"The program {how}; the audit covers what it ran until then."
+    if code > 0:
+        yield f"The program failed with exit status {code}; {_PARTIAL}."
+    elif code < 0:
+        yield f"The program was ended by signal {-code} ({signal.strsignal(-code)}); {_PARTIAL}."

@@ -18,12 +18,15 @@ _BLOCK = 1 << 20
 
 @contextmanager
 def recorded(library: Any, log: IO[bytes], notes: list[str]) -> Iterator[None]:
-    logging, destination = Logging.of(library), os.environ.get("CUDNN_LOGDEST_DBG") or "stderr"
+    """Writes the records of the block's cuDNN calls to `log`, and to `notes` why any are missing."""
+    logging = Logging.of(library)
+    destination = os.environ.get("CUDNN_LOGDEST_DBG") or "stderr"
     room = MAX_LOG_BYTES
 
     def keep(data: bytes) -> None:
         nonlocal room
-        if (room := room - len(data)) >= 0:
+        room -= len(data)
+        if room >= 0:
             try:
                 log.write(data)
             except (OSError, ValueError):  # The disk is full, or the watch has just ended.
@@ -56,9 +59,7 @@ def _open_log(destination: str) -> str | None:
     names = {os.path.basename(destination), os.path.basename(os.path.realpath(destination))}
     pattern = "|".join(".*".join(map(re.escape, re.split("%.", name))) for name in names)
     with suppress(psutil.Error):
-        files = psutil.Process().open_files()
-        paths = {
-            f.path for f in files if re.fullmatch(pattern, os.path.basename(f.path)) and getattr(f, "mode", "w") != "r"
-        }
+        written = (file.path for file in psutil.Process().open_files() if getattr(file, "mode", "w") != "r")
+        paths = {path for path in written if re.fullmatch(pattern, os.path.basename(path))}
         return paths.pop() if len(paths) == 1 else None
     return None

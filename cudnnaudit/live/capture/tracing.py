@@ -23,11 +23,11 @@ def traced(path: str, notes: list[str]) -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # It warns of schedules, which we do not use.
         profile.start()
-    kind: Any = autograd_profiler.profile
-    prepare = kind._prepare_trace
+    profiler_class: Any = autograd_profiler.profile
+    prepare = profiler_class._prepare_trace
 
     def stop() -> None:
-        kind._prepare_trace = prepare
+        profiler_class._prepare_trace = prepare
         try:
             profile.stop()
             profile.export_chrome_trace(path)
@@ -39,18 +39,18 @@ def traced(path: str, notes: list[str]) -> Iterator[None]:
         stop()
         prepare(other)
 
-    kind._prepare_trace = give_way  # Every profiler starts here, and nothing public tells us of it.
+    profiler_class._prepare_trace = give_way  # Every profiler starts here, and nothing public tells us of it.
     try:
         yield
     finally:
-        if kind._prepare_trace is give_way:
+        if profiler_class._prepare_trace is give_way:
             stop()
 
 
 def _has_other_profiler() -> bool:
     # One that is warming up, or belongs to another thread, shows only as an object.
-    kind = autograd_profiler.profile
+    profiler_class = autograd_profiler.profile
     return torch.autograd._profiler_enabled() or any(  # type: ignore[attr-defined]
-        type(each) is kind and getattr(each, "entered", False) and each.kineto_results is None
-        for each in gc.get_referrers(kind)
+        type(each) is profiler_class and getattr(each, "entered", False) and each.kineto_results is None
+        for each in gc.get_referrers(profiler_class)
     )

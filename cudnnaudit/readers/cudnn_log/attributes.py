@@ -43,6 +43,8 @@ _Owner = tuple[int | None, Address]
 
 
 class AttributeStore:
+    """The attributes that each process has set on each descriptor."""
+
     def __init__(self) -> None:
         self._descriptors: dict[_Owner, dict[str, list[Field]]] = {}
         self._finalized: set[_Owner] = set()
@@ -69,9 +71,10 @@ class AttributeStore:
             attributes[key] = [self._resolve(call.process, key, element) for element in elements]
 
     def descriptor(self, process: int | None, address: Address, type_name: str | None = None) -> Fields:
+        """The descriptor at this address, as later versions of cuDNN would print it."""
         entries: list[Field] = []
         for key, elements in self._descriptors.get((process, address), {}).items():
-            if key.endswith("A"):
+            if key.endswith("A"):  # cuDNN's mark of an array, as in dimA.
                 entries.append(Field(key, "int", tuple(element.value for element in elements)))
             else:
                 entries += elements

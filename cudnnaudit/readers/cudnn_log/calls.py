@@ -25,13 +25,12 @@ def _build(frame: Frame) -> Call:
     header = parse_line(frame.header.text)[0]
     if not isinstance(header, RecordHeader):
         raise BadLineError("its header is cut short")
-    if frame.body[-1].role is not LineRole.ORIGIN and frame.header.level:  # A traceback that cuDNN cut off.
-        contents = _contents(frame.body, frame.header.level, 0, False)
-        unknown = (None, None, None, None, Address(0), Address(0), ())
-        return Call(header.function, frame.header.level, header.version, frame.line, *unknown, *contents)
+    if frame.body[-1].role is not LineRole.ORIGIN and frame.header.level:
+        return _cut_traceback(frame, header, frame.header.level)
     if len(frame.body) < 2:
         raise BadLineError("its Time: line is missing")
     *body, time_line, origin_line = frame.body
+    # A field can lack its newline, and then shares its line with the time.
     *run_on, time = parse_line(time_line.text)
     origin = parse_line(origin_line.text)[0]
     if not isinstance(time, datetime) or not isinstance(origin, RecordOrigin):
@@ -39,18 +38,61 @@ def _build(frame: Frame) -> Call:
     level = frame.header.level or origin_line.level
     if origin_line.level not in (None, level):
         raise BadLineError("its first and last lines belong to different records")
-    fields, messages = _contents((*body, time_line) if run_on else body, level, origin_line.indent, bool(run_on))
-    if level is None:  # Without markers, a traceback's last message tells whether the call failed.
-        last = next((message.level for message in reversed(messages) if message.level and not fields), None)
-        level = (
-            LogLevel.INFO if fields or not messages else LogLevel.ERROR if last is LogLevel.ERROR else LogLevel.WARNING
-        )
-    return Call(header.function, level, header.version, frame.line, time, *origin, fields, messages)
+    if run_on:
+        body.append(time_line)
+    fields, messages = _contents(body, level, margin=origin_line.indent, ends_in_time=bool(run_on))
+    return new_call(header, level or _unmarked_level(fields, messages), frame.line, time, origin, fields, messages)
+
+
+def new_call(
+    header: RecordHeader,
+    level: LogLevel,
+    line: int,
+    time: datetime,
+    origin: RecordOrigin,
+    fields: Fields,
+    messages: tuple[Message, ...] = (),
+) -> Call:
+    # Without keywords, which are slower: `parse` builds one for every record.
+    process, thread, device, handle, stream, settings = origin
+    function, version = header
+    return Call(
+        function, level, version, line, time, process, thread, device, handle, stream, settings, fields, messages
+    )
+
+
+def _cut_traceback(frame: Frame, header: RecordHeader, level: LogLevel) -> Call:
+    """A traceback that cuDNN cut off before its time and origin."""
+    fields, messages = _contents(frame.body, level, margin=0, ends_in_time=False)
+    return Call(
+        function=header.function,
+        severity=level,
+        version=header.version,
+        line=frame.line,
+        time=None,
+        process=None,
+        thread=None,
+        device=None,
+        handle=Address(0),
+        stream=Address(0),
+        settings=(),
+        fields=fields,
+        messages=messages,
+    )
+
+
+def _unmarked_level(fields: Fields, messages: Sequence[Message]) -> LogLevel:
+    """The level of a record without markers. A traceback's last message tells whether the call failed."""
+    if fields or not messages:
+        return LogLevel.INFO
+    last = next((message.level for message in reversed(messages) if message.level), None)
+    return LogLevel.ERROR if last is LogLevel.ERROR else LogLevel.WARNING
 
 
 def _contents(
     body: Sequence[LogLine], level: LogLevel | None, margin: int, ends_in_time: bool
 ) -> tuple[Fields, tuple[Message, ...]]:
+    """The fields and messages of a record's lines. `margin` is the indent of its last line."""
     fields: list[Field] = []
     indents: list[int] = []
     messages: list[Message] = []

@@ -22,6 +22,7 @@ _DESTROY = "cudnnDestroyConvolutionDescriptor"
 _ATTRIBUTES = ("cudnnBackendSetAttribute", "cudnnBackendFinalize")
 _DATA_KEYS = ("xData", "wData", "yData", "dxData", "dwData", "dyData")
 _FULL_ALIGNMENT = 16
+"""Bytes: what cuDNN asks of the operands of Tensor Core kernels."""
 
 
 @dataclass(slots=True)
@@ -43,7 +44,14 @@ class _Running:
         assert call.time and call.process is not None and call.thread is not None
         workspace = call.fields.get("workSpaceSizeInBytes")
         return Execution(
-            *(self.problem, self.plan, call.line, call.time, call.process, call.thread, call.version, self.device),
+            problem=self.problem,
+            plan=self.plan,
+            line=call.line,
+            time=call.time,
+            process=call.process,
+            thread=call.thread,
+            version=call.version,
+            device=self.device,
             end=self.end,
             failed=self.failed,
             failure=self.failure,
@@ -134,7 +142,9 @@ class EventReader:
             return Problem(Kind.OTHER), Plan(Api.GRAPH)
         problem, chosen = graph.read_engine(group(plan, "engcfg", "engine"))
         # Without a handle no engine was ever finalized, so its lack of notes says nothing.
-        return problem, chosen if call.handle or chosen.notes else replace(chosen, notes=None)
+        if not call.handle and not chosen.notes:
+            chosen = replace(chosen, notes=None)
+        return problem, chosen
 
     def _internal(self, thread: _LoggedThread, call: Call) -> None:
         running = thread.running
@@ -166,6 +176,7 @@ class EventReader:
         if not isinstance(properties, Fields):
             return self._devices.get(call.process)
         name, number = properties.get("deviceName"), properties.get("deviceVer")
+        # deviceVer is 900 for compute capability 9.0, and 860 for 8.6.
         capability = (number // 100, number % 100 // 10) if type(number) is int and number > 0 else None
         return self._note_device(call.process, Device(name if isinstance(name, str) and name else None, capability))
 
@@ -195,12 +206,15 @@ def _completed(plan: Plan, kind: OperationKind, internal: Fields) -> Plan:
 
 
 def _was_withdrawn(math_types: list[str]) -> bool:
-    return (
-        len(math_types) == 3 and math_types[0] == math_types[2] == DEFAULT_MATH and math_types[1] in TENSOR_MATH_TYPES
-    )
+    """Whether tensor-op math was set between two defaults, as PyTorch does when it asks for it and takes it back."""
+    match math_types:
+        case [before, asked, after]:
+            return before == after == DEFAULT_MATH and asked in TENSOR_MATH_TYPES
+    return False
 
 
 def _alignment(fields: Fields) -> int | None:
+    """The bytes to which all of a call's data pointers are aligned. None if it logs none."""
     pack = fields.get("variantPack")
     if isinstance(pack, Fields):
         addresses = [value for key, value in pack.items() if key.startswith("Uid=")]

@@ -14,6 +14,7 @@ from cudnnaudit.readers.limits import LimitError
 MAX_RECORD_BYTES = 16 << 20
 MAX_RECORD_LINES = 100_000
 _MAX_WAITING = 50_000
+"""How many finished records may wait for an earlier one of another process."""
 _FULL_TRACEBACK = 65_400
 """Just under the 64 KiB of cuDNN's buffer."""
 
@@ -29,7 +30,8 @@ class Frame:
     header: LogLine | None
     body: list[LogLine] = field(default_factory=list)
     size: int = 0
-    marked: bool | None = None
+    marked: bool = False
+    """Whether any line of its body has a marker such as `i!`."""
     fault: str | None = None
     closed: bool = False
 

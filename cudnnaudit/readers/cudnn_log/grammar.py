@@ -79,6 +79,7 @@ def _parse_repeating(text: str) -> tuple[Item, ...]:
 
 
 def _resolve(items: tuple[Any, ...], text: str) -> tuple[Item, ...]:
+    """The grammar gives a timestamp as its place in the line. This puts the time from `text` there."""
     if not isinstance(items[-1], slice):
         return items
     try:
@@ -106,7 +107,10 @@ def _parser() -> Lark:
 
 
 def _cache_file() -> str | bool:
-    """Building the parser's tables takes longer than reading a small log. Lark rebuilds a file that is out of date."""
+    """Where Lark keeps the parser's tables, or False.
+
+    Building them takes longer than reading a small log. Lark rebuilds a file that is out of date.
+    """
     folder = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "cudnnaudit")
     if not os.path.isabs(folder):
         return False
@@ -117,7 +121,9 @@ def _cache_file() -> str | bool:
         return False
     # The file is a pickle, so nobody else may be able to write it.
     is_ours = not hasattr(os, "geteuid") or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
-    return is_ours and os.path.join(folder, "grammar-{}.{}".format(*sys.version_info))
+    if not is_ours:
+        return False
+    return os.path.join(folder, f"grammar-{sys.version_info.major}.{sys.version_info.minor}")
 
 
 @cache
@@ -185,7 +191,9 @@ class _Typed(Transformer[Token, Any]):
         return json.loads(token)
 
     def constant(self, name: Token, number: Token | None) -> Constant:
-        return Constant(str(name), int(number, 16 if number.type == "HEX" else 10) if number else None)
+        if not number:
+            return Constant(str(name))
+        return Constant(str(name), int(number, 16 if number.type == "HEX" else 10))
 
     def pointer(self, token: Token) -> Address:
         return Address(token, 16)

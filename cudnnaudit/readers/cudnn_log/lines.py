@@ -96,7 +96,12 @@ def _header(text: str) -> LogLine | None:
 def _unmarked(text: str) -> LogLine | None:
     if match := _UNMARKED.search(text):
         prefix, body = text[: match.start()], text[match.start() :]
-        role = LineRole.MESSAGE if not match[1] else LineRole.ORIGIN if match[1].endswith("Thread") else LineRole.ENTRY
+        if not match[1]:
+            role = LineRole.MESSAGE
+        elif match[1].endswith("Thread"):
+            role = LineRole.ORIGIN
+        else:
+            role = LineRole.ENTRY
         indent = len(prefix[len(prefix.rstrip()) :].expandtabs())
         return LogLine(role, body, None, indent, lane_of(prefix))
     if match := _CONTINUATION.search(text):
@@ -107,5 +112,6 @@ def _unmarked(text: str) -> LogLine | None:
 
 
 def lane_of(prefix: str) -> str:
+    """The part of a line's prefix that names its process; empty if there is none."""
     match = _LANE.search(prefix) if prefix else None
     return match[0] if match else ""

@@ -80,7 +80,9 @@ class Log(Sequence[Call]):
         if isinstance(index, slice):
             return [self[position] for position in range(len(self))[index]]
         page, offset = divmod(index + len(self) if index < 0 else index, _PAGE)
-        calls = self._read_page(page) if page == 0 or 0 < page * _PAGE < len(self) else []
+        # The first page can be read without counting the whole log.
+        has_page = page == 0 or 0 < page * _PAGE < len(self)
+        calls = self._read_page(page) if has_page else []
         if offset >= len(calls):
             raise IndexError(f"{self.source.name} has no record {index}")
         return calls[offset]

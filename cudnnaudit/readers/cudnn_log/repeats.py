@@ -11,23 +11,26 @@ from functools import cache, lru_cache
 
 from cudnnaudit.model.names import LogLevel
 from cudnnaudit.model.records import Call, Field, Fields
+from cudnnaudit.readers.cudnn_log.calls import new_call
 from cudnnaudit.readers.cudnn_log.grammar import BadLineError, Item, RecordHeader, RecordOrigin, parse_line
 from cudnnaudit.readers.cudnn_log.lines import unwrap
 from cudnnaudit.readers.cudnn_log.nesting import MAX_DEPTH, with_children
 
 _CACHED_BYTES = 8192
-_LARGEST = 1 << 20
+_CACHED_LINE_BYTES = 512
+_LARGEST_RECORD = 1 << 20
+_AFTER_MARKER = len(b"\ni! ")
 _NO_FIELDS = Fields()
 
 
 def regular_call(record: bytes, line: int) -> Call | None:
     """The call of an `I!` record, given without its final newline. None if the record is in any way unusual."""
     header_end, time_start = record.find(b"\n"), record.rfind(b"\ni! Time: ")
-    if time_start < 0 or not record.startswith(b"I! CuDNN") or len(record) > _LARGEST:
+    if time_start < 0 or not record.startswith(b"I! CuDNN") or len(record) > _LARGEST_RECORD:
         return None
-    time_line, _, origin_line = record[time_start + 4 :].partition(b"\n")
+    time_line, _, origin_line = record[time_start + _AFTER_MARKER :].partition(b"\n")
     try:
-        header, origin = _item(record[:header_end], b"I! "), _item(origin_line, b"i! ")
+        header, origin = _kept_item(record[:header_end], b"I! "), _kept_item(origin_line, b"i! ")
         time = parse_line(time_line.decode("ascii", "replace"))[0]
         body = record[header_end + 1 : time_start]
         fields = _body(body) if _is_worth_keeping(body) else Fields(_entries(body, 1))
@@ -35,7 +38,7 @@ def regular_call(record: bytes, line: int) -> Call | None:
         return None
     if not (isinstance(header, RecordHeader) and isinstance(time, datetime) and isinstance(origin, RecordOrigin)):
         return None
-    return Call(header.function, LogLevel.INFO, header.version, line, time, *origin, fields)
+    return new_call(header, LogLevel.INFO, line, time, origin, fields)
 
 
 @lru_cache(2048)
@@ -47,12 +50,13 @@ def _entries(text: bytes, depth: int) -> tuple[Field, ...]:
     if depth > MAX_DEPTH:
         raise BadLineError
     parts = _boundary(depth).split(text)
-    return tuple([(_kept_field if _is_worth_keeping(part) else _field)(part, depth) for part in parts])
+    return tuple([_kept_field(part, depth) if _is_worth_keeping(part) else _field(part, depth) for part in parts])
 
 
 def _field(text: bytes, depth: int) -> Field:
     first, _, rest = text.partition(b"\n")
-    field = (_item if len(first) < 512 else _item.__wrapped__)(first, _margin(depth))
+    read_item = _kept_item if len(first) < _CACHED_LINE_BYTES else _item
+    field = read_item(first, _margin(depth))
     if not isinstance(field, Field):
         raise BadLineError
     return with_children(field, _entries(rest, depth + 1) if rest else ())
@@ -61,8 +65,8 @@ def _field(text: bytes, depth: int) -> Field:
 _kept_field = lru_cache(4096)(_field)
 
 
-@lru_cache(8192)
 def _item(raw: bytes, margin: bytes) -> Item:
+    """Parses a line that is exactly `margin` and one item. Raises `BadLineError` for any other."""
     line = unwrap(raw) if b"\n" not in raw else None
     if line is None or raw.rstrip(b" ") != margin + line.text.encode():
         raise BadLineError
@@ -70,6 +74,9 @@ def _item(raw: bytes, margin: bytes) -> Item:
     if more:
         raise BadLineError
     return first
+
+
+_kept_item = lru_cache(8192)(_item)
 
 
 def _is_worth_keeping(text: bytes) -> bool:
@@ -84,4 +91,5 @@ def _margin(depth: int) -> bytes:
 
 @cache
 def _boundary(depth: int) -> re.Pattern[bytes]:
+    """Matches the newline before each entry of this depth."""
     return re.compile(rb"\n(?=%s[^ ])" % _margin(depth))

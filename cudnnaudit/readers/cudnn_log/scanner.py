@@ -33,13 +33,16 @@ def every_record(source: Source, skip_to: int = 1) -> Iterator[Call | Damage]:
 
 
 def wanted_records(source: Source) -> Iterator[Call | Damage]:
+    """The records that bear on an audit."""
     skimmer = Skimmer()
     with refusing(source.name):
         yield from Scanner().read(piece for chunk in chunks(source.blocks()) for piece in skimmer.pieces(chunk))
 
 
 def _read_all(framer: Framer, text: bytes, line: int) -> Iterator[Call | Damage]:
-    for piece in (text.replace(b"\r\n", b"\n") if text.endswith(b"\r\n") else text).split(_BETWEEN_RECORDS):
+    if text.endswith(b"\r\n"):
+        text = text.replace(b"\r\n", b"\n")
+    for piece in text.split(_BETWEEN_RECORDS):
         record = piece.lstrip(b"\n")
         line += len(piece) - len(record)
         if framer.is_idle and (call := regular_call(record.removesuffix(b"\n"), line)):
@@ -54,7 +57,8 @@ def _call(frame: Frame | Damage) -> Call | Damage:
 
 
 def _is_wanted(header: LogLine) -> bool:
-    return header.level != "info" or not header.text.endswith("() called:") or bool(WANTED.search(header.text.encode()))
+    is_plain_call = header.level == "info" and header.text.endswith("() called:")
+    return not is_plain_call or WANTED.search(header.text.encode()) is not None
 
 
 class Scanner:

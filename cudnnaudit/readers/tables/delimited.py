@@ -34,14 +34,17 @@ class KernelCsv(TableReader):
     def feed(self, line: str, line_number: int) -> bool:
         if line.endswith(("Profiling result:", "NVTX result:")):
             self._in_ranges = "NVTX" in line
-        if ("Time" in line or "Duration" in line) and ("Name" in line or "Operation" in line) and self._start(line):
+        may_be_heading = ("Time" in line or "Duration" in line) and ("Name" in line or "Operation" in line)
+        if may_be_heading and self._start(line):
             return True
         if not self.is_open:
             return False
         values = cells(line, self._delimiter)
         surplus = len(values) - len(self._columns)
         if surplus > 0 and self._columns[-1] == "Name":  # The name's own commas were not quoted.
-            values = [*values[: -surplus - 1], ",".join(raw_cells(line, self._delimiter)[-surplus - 1 :]).strip(", ")]
+            last = len(self._columns) - 1
+            name = ",".join(raw_cells(line, self._delimiter)[last:]).strip(", ")
+            values = [*values[:last], name]
         if len(values) < len(self._columns):
             self.is_open = False
             if len(values) > 2 and re.match(r'"?(\d|GPU activities)', line):
@@ -54,6 +57,7 @@ class KernelCsv(TableReader):
         return True
 
     def _start(self, line: str) -> bool:
+        """Whether the line is a heading. If its table lists kernels, this opens it."""
         names, delimiter = heading(line)
         while names and not names[-1]:
             names.pop()
@@ -66,7 +70,8 @@ class KernelCsv(TableReader):
         self.is_open = not self._in_ranges and (is_summary or "GrdX" in columns or "Grid X" in columns)
         if self.is_open:
             unit = _UNIT.search(names[columns.index(time)])
-            self._unit = unit[1] if unit else "ns" if is_nsys else None
+            default_unit = "ns" if is_nsys else None
+            self._unit = unit[1] if unit else default_unit
             self._columns, self._delimiter, self._time = columns, delimiter, time
             self.format = "nsys-stats" if is_nsys else "nvprof"
             self.start_table()
@@ -82,7 +87,9 @@ class KernelCsv(TableReader):
         elif row.get("Type", "GPU activities") != "GPU activities" or row["Name"].startswith("cuda"):
             self.remarks[API_TABLE] = None
         elif time:
-            decimal = decimal_sign(percent, "," if self._delimiter == ";" and "." not in time else ".")
+            # A spreadsheet separates with semicolons where the comma is the decimal sign.
+            likely_decimal = "," if self._delimiter == ";" and "." not in time else "."
+            decimal = decimal_sign(percent, default=likely_decimal)
             calls = int(number(row.get("Calls") or row.get("Instances") or "1", decimal))
             if row.get("Device"):
                 self.device = Device(_UNIT.sub("", row["Device"]))

@@ -19,6 +19,9 @@ _TYPES = {"fp16": "float16", "bf16": "bfloat16", "fp64": "float64"}
 # A counter with any other suffix covers only a part of its type.
 _WHOLE_TYPE = {"bf16": ("", "_dst_fp32"), "tf32": ("", "_dst_fp32")}
 _COMMA_DECIMAL = re.compile(r"\d,\d{1,2}$|\d\.\d{3}\.\d{3}")
+_FEWEST_COLUMNS = 3
+_VOLTA_AND_TURING = 7
+"""The major compute capability on which only Tensor Core work raises the tensor pipe's counters."""
 _PIPE_IS_NO_PROOF = (
     "its tensor-pipe counters are not used, because from Ampere on plain FP32 kernels raise them too; "
     "collect sm__ops_path_tensor_src_* instead"
@@ -41,6 +44,7 @@ class NcuCsv(TableReader):
         self._columns: list[str] = []
         self._delimiter = ","
         self._last = ""
+        """The last column that a whole row has."""
         self._wanted: list[str] = []
         self._units: dict[str, str] = {}
         self._launches: dict[tuple[str | None, ...], _CountedLaunch] = {}
@@ -48,13 +52,7 @@ class NcuCsv(TableReader):
         self._has_pipe_counter = False
 
     def feed(self, line: str, line_number: int) -> bool:
-        if "Kernel Name" in line and "Kernel Name" in (found := heading(line))[0] and len(found[0]) > 2:
-            self._flush()
-            self._columns, self._delimiter = found
-            self._last = next((name for name in ("Metric Value", "Average") if name in found[0]), found[0][-1])
-            self._wanted = [name for name in self._columns if _is_wanted(name)]
-            self.is_open = True
-            self.remarks[NO_KERNELS] = None
+        if "Kernel Name" in line and self._start(line):
             return True
         if line.startswith("==WARNING== No kernels were profiled"):
             self.remarks[NO_KERNELS] = None
@@ -76,6 +74,19 @@ class NcuCsv(TableReader):
             return replace(profile, remarks=(_PIPE_IS_NO_PROOF,))
         return profile
 
+    def _start(self, line: str) -> bool:
+        """Opens a table if the line is its heading."""
+        columns, delimiter = heading(line)
+        if "Kernel Name" not in columns or len(columns) < _FEWEST_COLUMNS:
+            return False
+        self._flush()
+        self._columns, self._delimiter = columns, delimiter
+        self._last = next((name for name in ("Metric Value", "Average") if name in columns), columns[-1])
+        self._wanted = [name for name in columns if _is_wanted(name)]
+        self.is_open = True
+        self.remarks[NO_KERNELS] = None
+        return True
+
     def _row(self, row: dict[str, str], line: int) -> None:
         if not row["Kernel Name"]:
             self._units = row if any(row.values()) else self._units
@@ -90,11 +101,10 @@ class NcuCsv(TableReader):
         if any(_COMMA_DECIMAL.search(value) for value, _ in metrics.values()):
             self._decimal = ","
         launch.metrics.update((name, metric) for name, metric in metrics.items() if _is_wanted(name))
-        parts = (
-            re.split("[.,]", row["CC"])
-            if "CC" in row
-            else [row.get(f"device__attribute_compute_capability_{p}", "") for p in ("major", "minor")]
-        )
+        if "CC" in row:
+            parts = re.split("[.,]", row["CC"])
+        else:
+            parts = [row.get(f"device__attribute_compute_capability_{part}", "") for part in ("major", "minor")]
         if all(part.isdecimal() for part in parts):
             capability = (int(parts[0]), int(parts[1]) if len(parts) > 1 else 0)
             self.device = Device(row.get("device__attribute_display_name"), capability)
@@ -121,7 +131,7 @@ class NcuCsv(TableReader):
                 if operations or counter[2] in _WHOLE_TYPE.get(counter[1], ("",)):
                     dtype = _TYPES.get(counter[1], counter[1])
                     tensor_ops[dtype] = max(tensor_ops.get(dtype, 0), operations)
-            elif self.device and self.device.capability and self.device.capability[0] == 7:
+            elif self.device and self.device.capability and self.device.capability[0] == _VOLTA_AND_TURING:
                 tensor_ops.update(dict.fromkeys(("float16", "int8"), operations))
             else:
                 self._has_pipe_counter = True

@@ -10,6 +10,8 @@ _HEADING = re.compile(
     r"\W*Time ?\(%\)\W+Total Time(?: \((?P<unit>\w+)\))?\W+(?P<count>Instances|Num Calls|Calls)\b(?P<rest>.*)"
 )
 _COLUMN = re.compile(r"\b(?:Avg|Average|Med|Min|Minimum|Max|Maximum|StdDev)\b")
+_LEADING_NUMBERS = 3
+"""Every table starts with the share, the total time and the count."""
 _GAP = re.compile(r"\s*\|\s*|\s{2,}|\t")
 
 
@@ -43,7 +45,7 @@ class NsysText(TableReader):
         if self.is_open:
             self.start_table()
             self._unit = heading["unit"] or "ns"
-            self._numbers = 3 + len(_COLUMN.findall(heading["rest"]))
+            self._numbers = _LEADING_NUMBERS + len(_COLUMN.findall(heading["rest"]))
         elif heading["count"] != "Instances":
             self.remarks[NSYS_API_TABLE] = None
 

@@ -20,8 +20,11 @@ _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
 _NUMBER = re.compile(r"(\d[\d.,' \u2019]*?)([eE][-+]?\d+)? ?(%|[nuµμm]?s)?")
 _NO_KERNEL = re.compile(r"\[CUDA |\[Unified |Mem(?:cpy|set)\b|cu(?:da)?[A-Z]\w*$")
 _LARGEST = 1e30
-_WHOLE = 0.9
-_LISTED_DAMAGE = 10_000
+_WHOLE_PERCENT = 90
+"""A table whose rows add up to less is a fragment. Rounding alone loses a few percent."""
+_GROUP_DIGITS = (3, 4)
+"""How many digits a locale groups."""
+_MAX_DAMAGE = 10_000
 
 
 class TableReader(ABC):
@@ -33,6 +36,7 @@ class TableReader(ABC):
         self.totals = Totals()
         self.device: Device | None = None
         self.remarks: dict[str, None] = {}
+        """An ordered set of reasons why there may be no kernels."""
         self.is_open = False
         """A heading has been seen, and its rows have not ended."""
         self._damage: list[Damage] = []
@@ -52,7 +56,7 @@ class TableReader(ABC):
             self.totals.add(name.strip(), calls, time_us)
 
     def damaged(self, number: int, reason: str) -> None:
-        if len(self._damage) < _LISTED_DAMAGE:
+        if len(self._damage) < _MAX_DAMAGE:
             self._damage.append(Damage(number, reason))
 
     def profile(self) -> Profile | None:
@@ -61,7 +65,7 @@ class TableReader(ABC):
             return None
         # Beside kernels, a remark on why there are none concerns some other table of the file.
         remarks = () if kernels else tuple(self.remarks)
-        is_partial = 0 < self._percent < _WHOLE * 100 * max(self._tables, 1)
+        is_partial = 0 < self._percent < _WHOLE_PERCENT * max(self._tables, 1)
         return Profile(
             self.format, kernels, self.device, is_partial=is_partial, damage=tuple(self._damage), remarks=remarks
         )
@@ -73,7 +77,7 @@ def is_kernel(name: str) -> bool:
 
 def decimal_sign(percent: str, default: str = ".") -> str:
     """A percentage is too small for digit groups, so a comma or point in it is the decimal sign."""
-    return "," if "," in percent else "." if "." in percent else default
+    return next((sign for sign in ",." if sign in percent), default)
 
 
 def number(text: str, decimal: str = ".") -> float:
@@ -81,11 +85,12 @@ def number(text: str, decimal: str = ".") -> float:
     match = _NUMBER.fullmatch(text.strip())
     if not match:
         raise ValueError(f"{text.strip()[:30]!r} is no number")
-    signs = re.findall(r"[.,](\d*)", match[1])
+    digits, exponent, unit = match.groups(default="")
+    after_signs = re.findall(r"[.,](\d*)", digits)
     # A spreadsheet converts numbers and leaves `12.110ms` alone. No digit group is that short, or precedes a unit.
-    if len(signs) == 1 and (len(signs[0]) not in (3, 4) or match[3] or match[1].startswith(("0.", "0,"))):
-        decimal = "," if "," in match[1] else "."
-    value = float(re.sub(rf"[^\d{decimal}]", "", match[1]).replace(",", ".") + (match[2] or ""))
+    if len(after_signs) == 1 and (len(after_signs[0]) not in _GROUP_DIGITS or unit or digits.startswith(("0.", "0,"))):
+        decimal = "," if "," in digits else "."
+    value = float(re.sub(rf"[^\d{decimal}]", "", digits).replace(",", ".") + exponent)
     if value > _LARGEST:
         raise ValueError(f"{text.strip()[:30]!r} is too large")
     return value

@@ -9,6 +9,7 @@ from cudnnaudit.readers.tables.table import RULER, TableReader, decimal_sign, mi
 
 _COLUMN = re.compile(r"(?:Self )?(?:CPU|CUDA|GPU)(?: total| time avg| Mem)?(?: %)?|# of Calls|Number of Calls")
 _VALUE = r"-?\d[\d.,]*(?:e[-+]?\d+)?(?:%|[num]?s| [KMGT]?[bB])?|NaN|nan"
+_MOST_COLUMNS = 20
 _NOT_A_KERNEL = re.compile(r"aten::|autograd::|ProfilerStep|nccl:|.*#")
 
 
@@ -46,7 +47,7 @@ class TorchTable(TableReader):
     def _start(self, line: str) -> None:
         self._flush()
         self.start_table()
-        self._columns = [name.replace("GPU", "CUDA") for name in _COLUMN.findall(line)][:20]
+        self._columns = [name.replace("GPU", "CUDA") for name in _COLUMN.findall(line)][:_MOST_COLUMNS]
         self._row = re.compile(r"(.{1,4096}?) " + f"({_VALUE}) " * len(self._columns))
         self.is_open = "Self CUDA" in self._columns and "# of Calls" in self._columns
         hint = "raise its row_limit, or export a trace" if self.is_open else "profile with ProfilerActivity.CUDA"
@@ -55,16 +56,15 @@ class TorchTable(TableReader):
     def _take(self, name: str, row: dict[str, str]) -> None:
         decimal = decimal_sign(row["Self CUDA"])
         time, percent = microseconds(row["Self CUDA"], decimal=decimal), row.get("Self CUDA %", "0")
-        if microseconds(row.get("CPU total", "0us"), decimal=decimal) > 0 or _NOT_A_KERNEL.match(
-            name.partition("<")[0]
-        ):
+        cpu_time = microseconds(row.get("CPU total", "0us"), decimal=decimal)
+        if cpu_time > 0 or _NOT_A_KERNEL.match(name.partition("<")[0]):
             self._on_cpu.add(name)
         elif time > 0:
             self._rows.append((name, int(number(row["# of Calls"], decimal)), time, number(percent, decimal)))
 
     def _flush(self) -> None:
-        for row in self._rows:
-            if row[0] not in self._on_cpu:
-                self.add(*row)
+        for name, calls, time_us, percent in self._rows:
+            if name not in self._on_cpu:
+                self.add(name, calls, time_us, percent)
         self._rows.clear()
         self._on_cpu.clear()

@@ -124,7 +124,8 @@ class ConsoleReader:
             )
             self._built.append(with_problem(layer, {}))
         elif inspected := _INSPECTED_LAYER.match(text):
-            self._inspected.append(from_entry(_entry(*inspected.groups()), number))
+            entry = _entry(name=inspected[1], kind=inspected[2], text=inspected[3])
+            self._inspected.append(from_entry(entry, number))
         else:
             self._note_fact(text)
 
@@ -191,5 +192,5 @@ def _entry(name: str, kind: str, text: str) -> dict[str, Any]:
     for key in ("Inputs", "Outputs"):
         with suppress(ValueError):
             tensor = _INSPECTED_TENSOR.search(text.partition(f"{key}: [ {{")[2])
-            entry[key] = tensor and [{"Dimensions": json.loads(tensor[1]), "Format/Datatype": tensor[2]}]
+            entry[key] = [{"Dimensions": json.loads(tensor[1]), "Format/Datatype": tensor[2]}] if tensor else None
     return {**entry, "Name": name, "LayerType": kind}

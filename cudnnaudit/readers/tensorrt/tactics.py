@@ -32,7 +32,8 @@ class TacticTimings:
 
     def feed(self, text: str) -> bool:
         """Whether the line was the builder's."""
-        if named := "Tactic Name: " in text and _NAMED.search(text):
+        named = _NAMED.search(text) if "Tactic Name: " in text else None
+        if named:
             self._names[tactic_id(named[2])] = named[1]
         if timed := _TIMED.match(text):
             self._timed(tactic_id(timed[1]) or 0, float(timed[2]) * 1000)
@@ -54,7 +55,10 @@ class TacticTimings:
         return {layer: tuple(found.values()) for layer, found in self._fastest.items()}
 
     def named(self, layer: Layer) -> Layer:
-        return replace(layer, tactic_name=self._names.get(layer.tactic)) if (layer.tactic or 0) >= _HASHED else layer
+        """The layer with its tactic's name, where the builder printed one."""
+        if layer.tactic is None or layer.tactic < _HASHED:
+            return layer
+        return replace(layer, tactic_name=self._names.get(layer.tactic))
 
     def _timed(self, tactic: int, time_us: float) -> None:
         if self._formats is None or not self._is_first_profile or not time_us:
@@ -64,5 +68,6 @@ class TacticTimings:
             return
         best = self._fastest[self._layer].get(self._formats)
         if best is None or time_us < best.time_us:
-            dtype = data_type(self._formats[0].partition("(")[0])
-            self._fastest[self._layer][self._formats] = Candidate(dtype, *self._formats, tactic, time_us)
+            source, target = self._formats
+            dtype = data_type(source.partition("(")[0])
+            self._fastest[self._layer][self._formats] = Candidate(dtype, source, target, tactic, time_us)
