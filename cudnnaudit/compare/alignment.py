@@ -5,39 +5,52 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 
-from cudnnaudit.compare.items import Item
+from cudnnaudit.compare.items.item import Item, Likenesses
 
 Pair = tuple[Item | None, Item | None]
+"""An item before and after. None where it did not run."""
+
+_UNKNOWN = Likenesses()
+_ROUNDS = 1 + len(_UNKNOWN)
+"""One for an item's key, and one for each likeness."""
 
 
 def pair(before: Sequence[Item], after: Sequence[Item]) -> list[Pair]:
-    """By key; then by each weaker likeness, in order of execution."""
-    partners: dict[int, Item] = {}
-    left = list(after)
-    for depth in range(-1, max((len(item.likenesses) for item in before), default=0)):
+    """By key; then by each weaker likeness. Items that are equally alike are paired in order of execution."""
+    partners: dict[int, Item] = {}  # By the place in `before`.
+    unpaired = list(after)
+    for strength in range(_ROUNDS):
         waiting: dict[Hashable, deque[Item]] = defaultdict(deque)
-        for item in left:
-            waiting[_key(item, depth)].append(item)
-        for index, item in enumerate(before):
-            queue = waiting.get(key) if (key := _key(item, depth)) is not None else None
-            if index not in partners and queue and not _contradict(item, queue[0]):
-                partners[index] = queue.popleft()
-        taken = set(map(id, partners.values()))
-        left = [item for item in left if id(item) not in taken]
+        for item in unpaired:
+            key = _keys(item)[strength]
+            if key is not None:
+                waiting[key].append(item)
+        for place, item in enumerate(before):
+            queue = waiting.get(_keys(item)[strength])
+            if place not in partners and queue and not _contradict(item, queue[0]):
+                partners[place] = queue.popleft()
+        taken = {id(item) for item in partners.values()}
+        unpaired = [item for item in unpaired if id(item) not in taken]
     # Of bare names only the order is known, which tells where the engines are otherwise laid out alike.
-    places = [index for index in range(len(before)) if index not in partners]
-    is_bare = not all(any(_key(item, 1) for item in side) for side in (before, after))
-    is_alike = len(before) == len(after) and [id(after[index]) for index in places] == list(map(id, left))
-    if is_bare and is_alike and all(item.likenesses for item in left):
-        return [(item, partners.get(index, after[index])) for index, item in enumerate(before)]
-    return [*((item, partners.get(index)) for index, item in enumerate(before)), *((None, item) for item in left)]
+    is_bare = not (_has_shapes(before) and _has_shapes(after))
+    if is_bare and len(before) == len(after) and all(item.likenesses for item in unpaired):
+        in_free_places = [item for place, item in enumerate(after) if place not in partners]
+        if list(map(id, in_free_places)) == list(map(id, unpaired)):
+            return [(item, partners.get(place, after[place])) for place, item in enumerate(before)]
+    pairs: list[Pair] = [(item, partners.get(place)) for place, item in enumerate(before)]
+    pairs += [(None, item) for item in unpaired]
+    return pairs
 
 
-def _key(item: Item, depth: int) -> Hashable:
-    return item.key if depth < 0 else item.likenesses[depth] if depth < len(item.likenesses) else None
+def _keys(item: Item) -> tuple[Hashable, ...]:
+    return item.key, *(item.likenesses or _UNKNOWN)
+
+
+def _has_shapes(items: Sequence[Item]) -> bool:
+    return any(item.likenesses and item.likenesses.shapes for item in items)
 
 
 def _contradict(one: Item, other: Item) -> bool:
     """Two exports number their nodes differently, so one name can mean two convolutions."""
-    geometries = [item.likenesses[0] for item in (one, other) if item.likenesses and item.likenesses[0]]
-    return len(set(geometries)) > 1
+    geometries = {item.likenesses.geometry for item in (one, other) if item.likenesses}
+    return len(geometries - {None}) > 1

@@ -21,6 +21,8 @@ from cudnnaudit.readers.source import Location, Progress
 
 Inputs: TypeAlias = Location | Sequence[Location]
 
+_SIZED_PATH = re.compile(r"(?P<batch>\d{1,9})=(?P<path>.+)", re.DOTALL)
+
 
 def diff(
     before: Inputs,
@@ -34,8 +36,9 @@ def diff(
 
     `steps` gives the number of steps in both runs, or in each, where the calls do not show it.
     """
-    counts = steps if isinstance(steps, (tuple, list)) else (steps, steps)
-    old, new = (_subject(side, count, None, gpu, progress) for side, count in zip((before, after), counts, strict=True))
+    steps_before, steps_after = steps if isinstance(steps, (tuple, list)) else (steps, steps)
+    old = _subject(before, steps=steps_before, batch=None, gpu=gpu, progress=progress)
+    new = _subject(after, steps=steps_after, batch=None, gpu=gpu, progress=progress)
     return Diff(**vars(compare(old, new)))
 
 
@@ -49,21 +52,26 @@ def scaling(
 
     A run's size is read from its inputs, or given as `"256=path"` or `{256: path}`.
     """
-    sized: list[tuple[int | None, Inputs]] = []
-    for run in runs:
-        if isinstance(run, Mapping):
-            sized += run.items()
-        elif isinstance(run, str) and not os.path.exists(run) and (match := re.fullmatch(r"(\d{1,9})=(.+)", run, re.S)):
-            sized.append((int(match[1]), match[2]))
-        else:
-            sized.append((None, run))
+    sized = [each for run in runs for each in _with_sizes(run)]
     if len(sized) < 2:
         raise UsageError("give runs at two or more batch sizes")
-    return Scaling(**vars(series([_subject(inputs, steps, batch, gpu, progress) for batch, inputs in sized])))
+    subjects = [_subject(inputs, steps=steps, batch=batch, gpu=gpu, progress=progress) for batch, inputs in sized]
+    return Scaling(**vars(series(subjects)))
+
+
+def _with_sizes(run: Inputs | Mapping[int, Inputs]) -> list[tuple[int | None, Inputs]]:
+    """The runs in one argument of `scaling`, each after its batch size if that is given."""
+    if isinstance(run, Mapping):
+        return list(run.items())
+    if isinstance(run, str) and not os.path.exists(run):
+        match = _SIZED_PATH.fullmatch(run)
+        if match:
+            return [(int(match["batch"]), match["path"])]
+    return [(None, run)]
 
 
 def _subject(
-    inputs: Inputs, steps: int | None, batch: int | None, gpu: str | None, progress: Progress | None
+    inputs: Inputs, *, steps: int | None, batch: int | None, gpu: str | None, progress: Progress | None
 ) -> Subject:
     if any(number is not None and number < 1 for number in (steps, batch)):
         raise UsageError("steps and batch sizes must be at least 1")
@@ -75,7 +83,8 @@ def _subject(
     if any(profile.launches for each in readings for profile in each.profiles):
         readings = list(map(_without_summary, readings))
     name = os.fspath(paths[0]) if isinstance(paths[0], (str, os.PathLike)) else readings[0].input.path
-    return Subject(name, assemble(readings, given), tuple(p for each in readings for p in each.profiles), steps, batch)
+    profiles = tuple(profile for reading in readings for profile in reading.profiles)
+    return Subject(name, assemble(readings, given), profiles, given_steps=steps, given_batch=batch)
 
 
 def _without_summary(reading: Reading) -> Reading:

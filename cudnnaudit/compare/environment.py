@@ -1,4 +1,4 @@
-"""What differs around the work."""
+"""What differs around the work: the GPU, versions, the build and the OS."""
 
 from __future__ import annotations
 
@@ -16,11 +16,16 @@ _ORDER = (
     *("cuDNN", "TensorRT", "CUDA", "PyTorch", "CUDA architectures", "driver", "driver's CUDA", "CPU", "compiler"),
 )
 _VERSIONS = ("cuDNN", "TensorRT", "CUDA", "PyTorch")
-_FAMILIES = {r"windows": "Windows", r"mac": "macOS", r"linux|ubuntu|debian|centos|red hat|fedora|suse|rocky": "Linux"}
+_OS_FAMILIES = {
+    r"windows": "Windows",
+    r"mac": "macOS",
+    r"linux|ubuntu|debian|centos|red hat|fedora|suse|rocky": "Linux",
+}
 
 
-class Differences(NamedTuple):
+class EnvironmentDifferences(NamedTuple):
     shown: tuple[Difference, ...]
+    """By the runs themselves; or by a text beside them, where they say nothing."""
     only_told: tuple[Difference, ...]
     """The runs agree in these, and only the texts beside them differ."""
 
@@ -29,11 +34,11 @@ class Differences(NamedTuple):
         return self.shown + self.only_told
 
 
-def differences(before: Subject, after: Subject) -> Differences:
-    """What the runs show outranks a text beside them."""
-    shown, told = _differences(_describe(before), _describe(after)), _differences(_told(before), _told(after))
-    known = {each.key for each in shown}
-    return Differences(shown, tuple(each for each in told if each.key not in known))
+def differences(before: Subject, after: Subject) -> EnvironmentDifferences:
+    shown = _differences(_all_facts(before), _all_facts(after))
+    told = _differences(_told_facts(before), _told_facts(after))
+    shown_keys = {each.key for each in shown}
+    return EnvironmentDifferences(shown, only_told=tuple(each for each in told if each.key not in shown_keys))
 
 
 def _differences(old: dict[str, str], new: dict[str, str]) -> tuple[Difference, ...]:
@@ -44,38 +49,50 @@ def _differences(old: dict[str, str], new: dict[str, str]) -> tuple[Difference, 
     return tuple(Difference("OS" if key == "OS family" else key, old[key], new[key]) for key in keys)
 
 
-def _told(subject: Subject) -> dict[str, str]:
-    told: dict[str, str] = {}
-    for source in subject.run.inputs:
-        for key, value in source.environment if source.format == "environment" else ():
-            if value.startswith(told.get(key, "")):
-                told[key] = value
-    return told
+def _all_facts(subject: Subject) -> dict[str, str]:
+    """What a run shows outranks a text beside it."""
+    facts = _told_facts(subject) | _shown_facts(subject)
+    for pattern, family in _OS_FAMILIES.items():
+        if re.search(pattern, facts.get("OS", ""), re.IGNORECASE):
+            facts["OS family"] = family
+            break
+    if subject.batch:
+        facts["batch size"] = str(subject.batch)
+    return facts
 
 
-def _describe(subject: Subject) -> dict[str, str]:
-    shown: dict[str, list[str]] = defaultdict(list)
-    for source in (each for each in subject.run.inputs if each.format != "environment"):
-        for key, known in (
-            *source.environment,
-            ("GPU", source.gpu and source.gpu.name),
-            ("cuDNN", source.cudnn_version),
-        ):
-            if known:
-                shown[key].append(str(known))
-    facts = {**_told(subject), **{key: listed(sorted(values)) for key, values in shown.items()}}
-    if family := next((name for words, name in _FAMILIES.items() if re.search(words, facts.get("OS", ""), re.I)), None):
-        facts["OS family"] = family
-    return {**facts, "batch size": str(subject.batch)} if subject.batch else facts
+def _told_facts(subject: Subject) -> dict[str, str]:
+    """From texts such as `collect_env`'s. The first value counts, unless a later one says the same more fully."""
+    facts: dict[str, str] = {}
+    texts = [source for source in subject.run.inputs if source.format == "environment"]
+    for source in texts:
+        for key, value in source.environment:
+            if value.startswith(facts.get(key, "")):
+                facts[key] = value
+    return facts
+
+
+def _shown_facts(subject: Subject) -> dict[str, str]:
+    """From the logs and profiles."""
+    values: dict[str, list[str]] = defaultdict(list)
+    recordings = [source for source in subject.run.inputs if source.format != "environment"]
+    for source in recordings:
+        for key, value in source.environment:
+            if value:
+                values[key].append(value)
+        if source.gpu:
+            values["GPU"].append(source.gpu.name)
+        if source.cudnn_version:
+            values["cuDNN"].append(str(source.cudnn_version))
+    return {key: listed(sorted(found)) for key, found in values.items()}
 
 
 def _agree(key: str, one: str, other: str) -> bool:
-    """Sources name the same thing more or less fully."""
+    """Sources name the same thing more or less fully: `T4` and `Tesla T4`, `2.1` and `2.1.0+cu121`."""
+    if one == other:
+        return True
     short, long = sorted((one, other), key=len)
     if key == "GPU":
-        return (
-            short.startswith("sm_") != long.startswith("sm_")
-            or long.lower().endswith(f" {short.lower()}")
-            or one == other
-        )
-    return one == other or (key in _VERSIONS and long.startswith((f"{short}.", f"{short}+")))
+        only_one_names_a_model = short.startswith("sm_") != long.startswith("sm_")
+        return only_one_names_a_model or long.lower().endswith(f" {short.lower()}")
+    return key in _VERSIONS and long.startswith((f"{short}.", f"{short}+"))

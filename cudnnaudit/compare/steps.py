@@ -4,113 +4,165 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil, gcd
 from typing import NamedTuple
 
 from cudnnaudit.compare.alignment import Pair
-from cudnnaudit.compare.items import Item
+from cudnnaudit.compare.items.item import Item
 
-_MOST, _NEARLY_ALL = 0.8, 0.9
+# The parts of the items that must fit a number of steps. The others may be set-up, and belong to no step.
+_MOST = 0.8
+_NEARLY_ALL = 0.9
+_HALF = 0.5
+_TRIFLING_TIME = 0.02
+"""Where the items that do not fit take less than this part of the time, it is enough that half fit."""
+
 _CANDIDATES = 20
-_LEAST_CUT = 5
+"""Only this many of the commonest call counts are tried, which bounds the search."""
+_LEAST_CUT_STEPS = 5
 """With fewer steps, nearly any number of calls fits a run that was cut."""
+_LEAST_MEASURED_CUT_STEPS = 3
+"""The same where the other run tells how many calls make a step."""
+
+_BEFORE, _AFTER = 0, 1
 
 
-class Steps(NamedTuple):
+class StepCounts(NamedTuple):
+    """Each pair holds the value for the run before, and for the run after."""
+
     counts: tuple[int, int] = (1, 1)
     cut: tuple[bool, bool] = (False, False)
-    """The run starts or ends within a step, so some items lack up to one."""
+    """The run starts or ends within a step, so some items lack up to one step's calls."""
     is_guess: bool = False
 
-    def of(self, pair: Pair) -> tuple[float, float]:
-        """The steps that each item's calls cover."""
+    def covered_by(self, pair: Pair) -> tuple[float, float]:
+        """The steps that an item's calls cover in each run."""
         calls = [item.calls if item else 0 for item in pair]
-        a_step = max(ceil(n / count) for n, count in zip(calls, self.counts, strict=True))
-        old, new = (
-            n / a_step if is_cut and n and n / a_step >= count - 1 else count
-            for n, count, is_cut in zip(calls, self.counts, self.cut, strict=True)
-        )
-        return old, new
+        calls_a_step = max(ceil(calls[side] / self.counts[side]) for side in (_BEFORE, _AFTER))
+
+        def covered(side: int) -> float:
+            if self.cut[side] and calls[side]:
+                reached = calls[side] / calls_a_step
+                if reached >= self.counts[side] - 1:
+                    return reached
+            return self.counts[side]
+
+        return covered(_BEFORE), covered(_AFTER)
 
 
-def find_steps(pairs: Sequence[Pair], given: Sequence[int | None], marked: Sequence[int]) -> Steps:
+@dataclass(frozen=True, slots=True)
+class _StepEvidence:
+    """What tells the steps of one run."""
+
+    items: Sequence[Item]
+    given: int | None
+    marked: int
+
+    def sureness(self, count: int) -> tuple[bool, bool, bool, int]:
+        """Sorts the run whose count is better founded last."""
+        fits_calls = count > 1 and _divides_most(self.items, count)
+        return bool(self.given), fits_calls, bool(self.marked), count
+
+    def is_cut(self, count: int) -> bool:
+        return not self.given and not _divides_most(self.items, count, _NEARLY_ALL)
+
+
+def find_steps(pairs: Sequence[Pair], given: Sequence[int | None], marked: Sequence[int]) -> StepCounts:
     """What was given outranks the calls. The program's marks do too, unless nearly all calls speak against them."""
-    sides = [[item for pair in pairs if (item := pair[side]) and item.calls] for side in (0, 1)]
-
-    def by(guess: Callable[[Sequence[Item]], int]) -> Steps:
-        return _reconciled(pairs, sides, [given[s] or marked[s] or guess(sides[s]) for s in (0, 1)], given, marked)
-
-    whole = by(_whole_steps)
-    return begun if whole.is_guess and not (begun := by(_begun_steps)).is_guess else whole
+    runs = []
+    for side in (_BEFORE, _AFTER):
+        items = [pair[side] for pair in pairs]
+        runs.append(_StepEvidence([item for item in items if item and item.calls], given[side], marked[side]))
+    if_whole = _reconciled(pairs, runs, guess=_whole_steps)
+    if not if_whole.is_guess:
+        return if_whole
+    if_cut = _reconciled(pairs, runs, guess=_begun_steps)
+    return if_whole if if_cut.is_guess else if_cut
 
 
 def _reconciled(
-    pairs: Sequence[Pair],
-    sides: Sequence[Sequence[Item]],
-    counts: list[int],
-    given: Sequence[int | None],
-    marked: Sequence[int],
-) -> Steps:
-    # The surer run tells the calls of a step, and by that measure each item tells the other run's steps.
-    sure = max(
-        (0, 1),
-        key=lambda s: (bool(given[s]), counts[s] > 1 and _is_whole(sides[s], counts[s]), bool(marked[s]), counts[s]),
+    pairs: Sequence[Pair], runs: Sequence[_StepEvidence], guess: Callable[[Sequence[Item]], int]
+) -> StepCounts:
+    """The surer run tells the calls of a step, and by that measure each item tells the other run's steps."""
+    counts = [run.given or run.marked or guess(run.items) for run in runs]
+    sure = max((_BEFORE, _AFTER), key=lambda side: runs[side].sureness(counts[side]))
+    other = _AFTER if sure == _BEFORE else _BEFORE
+    agreed = None
+    if not runs[other].given:
+        shared_calls = [(old.calls, new.calls) for old, new in pairs if old and new and old.calls and new.calls]
+        implied = sorted(Fraction(calls[other] * counts[sure], calls[sure]) for calls in shared_calls)
+        agreed = _agreed(implied, counts[other], is_marked=bool(runs[other].marked))
+    if agreed:
+        # A fraction means that the surer run has more steps than was guessed.
+        sure_is_guessed = not (runs[sure].given or runs[sure].marked)
+        if agreed.denominator == 1 or sure_is_guessed:
+            counts[sure] *= agreed.denominator
+            counts[other] = agreed.numerator
+    return StepCounts(
+        counts=(counts[_BEFORE], counts[_AFTER]),
+        cut=(runs[_BEFORE].is_cut(counts[_BEFORE]), runs[_AFTER].is_cut(counts[_AFTER])),
+        is_guess=not (agreed or runs[other].given or runs[other].marked),
     )
-    other = 1 - sure
-    both = [(a.calls, b.calls) for a, b in pairs if a and b and a.calls and b.calls]
-    implied = sorted(Fraction(calls[other] * counts[sure], calls[sure]) for calls in both)
-    count = None if given[other] else _agreed(implied, counts[other], is_marked=bool(marked[other]))
-    if count:
-        # A fraction means that the surer run has more steps than was thought.
-        scale = 1 if given[sure] or marked[sure] else count.denominator
-        if (count * scale).denominator == 1:
-            counts[sure], counts[other] = counts[sure] * scale, int(count * scale)
-    old, new = (not (given[side] or _is_whole(sides[side], counts[side], _NEARLY_ALL)) for side in (0, 1))
-    return Steps((counts[0], counts[1]), (old, new), is_guess=not (count or given[other] or marked[other]))
 
 
-def _agreed(implied: Sequence[Fraction], own: int, *, is_marked: bool) -> Fraction | None:
-    """In a run that was cut, a step that has begun counts."""
+def _agreed(implied: Sequence[Fraction], own_guess: int, *, is_marked: bool) -> Fraction | None:
+    """The number of steps on which the items agree, if any. `implied` holds each item's, in rising order."""
     if not implied:
         return None
-    ((commonest, times),) = Counter(implied).most_common(1)
-    if times > _NEARLY_ALL * len(implied):
+    commonest, votes = Counter(implied).most_common(1)[0]
+    if votes > _NEARLY_ALL * len(implied):
         return commonest
-    begun = ceil(implied[ceil(_NEARLY_ALL * (len(implied) - 1))])
     if is_marked:
         return None
+
+    def most_are_between(low: int, high: int) -> bool:
+        return sum(low <= steps <= high for steps in implied) >= _MOST * len(implied)
+
+    # In a run that was cut, a step that has begun counts.
+    nearly_highest = implied[ceil(_NEARLY_ALL * (len(implied) - 1))]
+    begun = ceil(nearly_highest)
+    if begun >= _LEAST_MEASURED_CUT_STEPS and most_are_between(begun - 1, begun):
+        return Fraction(begun)
     # Where both runs were cut, the measure itself is off by up to a step.
-    for count, slack, least in ((begun, 0, 3), (own, 1, _LEAST_CUT)):
-        if count >= least and sum(count - 1 <= each <= count + slack for each in implied) >= _MOST * len(implied):
-            return Fraction(count)
-    return commonest if 2 * times > len(implied) else None
+    if own_guess >= _LEAST_CUT_STEPS and most_are_between(own_guess - 1, own_guess + 1):
+        return Fraction(own_guess)
+    return commonest if votes > _HALF * len(implied) else None
 
 
 def _whole_steps(items: Sequence[Item]) -> int:
     """The largest number that divides most items' calls."""
-    counts = Counter(item.calls for item in items)
-    common = [count for count, _ in counts.most_common(_CANDIDATES)]
-    candidates = {gcd(*counts), *(gcd(one, other) for one in common for other in common)} - {0}
-    return max((n for n in candidates if _is_whole(items, n)), default=1)
+    common = _common_call_counts(items)
+    candidates = {gcd(one, other) for one in common for other in common}
+    candidates.add(gcd(*(item.calls for item in items)))
+    return max((steps for steps in candidates if steps and _divides_most(items, steps)), default=1)
 
 
 def _begun_steps(items: Sequence[Item]) -> int:
     """The largest number that would divide most items' calls if one step were completed."""
 
-    def fits(n: int) -> bool:
-        return n >= _LEAST_CUT and _are_most(items, lambda calls: calls >= ceil(calls / n) * (n - 1))
+    def fits(steps: int) -> bool:
+        return _most_fit(items, lambda calls: calls >= ceil(calls / steps) * (steps - 1))
 
-    common = Counter(item.calls for item in items).most_common(_CANDIDATES)
-    return max((n for n, _ in common if fits(n)), default=_whole_steps(items))
-
-
-def _is_whole(items: Sequence[Item], steps: int, most: float = _MOST) -> bool:
-    return _are_most(items, lambda calls: calls % steps == 0, most)
+    candidates = [steps for steps in _common_call_counts(items) if steps >= _LEAST_CUT_STEPS and fits(steps)]
+    return max(candidates) if candidates else _whole_steps(items)
 
 
-def _are_most(items: Sequence[Item], fits: Callable[[int], bool], most: float = _MOST) -> bool:
-    """A few belong to no step, such as set-up; more may, if they take next to no time."""
-    others = [item for item in items if not fits(item.calls)]
-    time, whole = (sum(item.total_us or 0 for item in each) for each in (others, items))
-    return len(items) - len(others) >= (0.5 if time < 0.02 * whole else most) * len(items)
+def _common_call_counts(items: Sequence[Item]) -> list[int]:
+    return [calls for calls, _ in Counter(item.calls for item in items).most_common(_CANDIDATES)]
+
+
+def _divides_most(items: Sequence[Item], steps: int, needed: float = _MOST) -> bool:
+    return _most_fit(items, lambda calls: calls % steps == 0, needed)
+
+
+def _most_fit(items: Sequence[Item], fits: Callable[[int], bool], needed: float = _MOST) -> bool:
+    misfits = [item for item in items if not fits(item.calls)]
+    if _time(misfits) < _TRIFLING_TIME * _time(items):
+        needed = _HALF
+    return len(items) - len(misfits) >= needed * len(items)
+
+
+def _time(items: Sequence[Item]) -> float:
+    return sum(item.total_us or 0 for item in items)

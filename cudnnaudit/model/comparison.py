@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from cudnnaudit.model.audit import Input
 from cudnnaudit.model.names import Word
+from cudnnaudit.model.schema import SCHEMA_VERSION
+
+_LEAST_SHARED_CHANGE = 0.01
+"""Parts of a smaller change of the total would be huge, and mean nothing."""
 
 
 class Pattern(Word):
@@ -44,6 +48,13 @@ class Change:
     """False where there are too few calls to tell it from noise."""
     parts: tuple[Change, ...] = ()
     """Of a group, such as one operator at all its shapes: those that changed."""
+    share: float | None = None
+    """Its part in the total change, as `Comparison.share` defines it."""
+
+    @property
+    def certain(self) -> bool:
+        """`is_certain`, under its name in the JSON."""
+        return self.is_certain
 
     @property
     def delta_us(self) -> float:
@@ -52,6 +63,8 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Side:
+    """One of the runs that are compared."""
+
     name: str
     inputs: tuple[Input, ...]
     steps: int
@@ -81,8 +94,21 @@ class Comparison:
     compared: int = 0
     """How many things there were to compare."""
 
+    def __post_init__(self) -> None:
+        # A change is made before the totals are known, so it learns its share here.
+        object.__setattr__(self, "changes", self._with_shares(self.changes))
+        object.__setattr__(self, "purposes", self._with_shares(self.purposes))
+
+    def _with_shares(self, changes: tuple[Change, ...]) -> tuple[Change, ...]:
+        return tuple(replace(each, share=self.share(each), parts=self._with_shares(each.parts)) for each in changes)
+
+    @property
+    def schema_version(self) -> int:
+        return SCHEMA_VERSION
+
     @property
     def total_ratio(self) -> float | None:
+        """After over before. None without times."""
         before, after = self.before.time_us, self.after.time_us
         return after / before if before and after else None
 
@@ -95,7 +121,7 @@ class Comparison:
 
     def share(self, change: Change) -> float | None:
         """Its part in the total change; negative where it works against that. None where the total stays put."""
-        if abs((self.total_ratio or 1) - 1) < 0.01:
+        if self.total_ratio is None or abs(self.total_ratio - 1) < _LEAST_SHARED_CHANGE:
             return None
         return change.delta_us / ((self.after.time_us or 0) - (self.before.time_us or 0))
 
@@ -106,6 +132,7 @@ class Regression:
 
     run: Side
     against: Side
+    """The best run at a smaller batch size. The JSON gives its `batch`."""
     comparison: Comparison
 
     @property
@@ -114,7 +141,20 @@ class Regression:
 
     @property
     def fall(self) -> float:
+        """The part of the throughput that is lost, from 0 to 1."""
         return 1 - (self.run.items_per_second or 0) / (self.against.items_per_second or 1)
+
+    @property
+    def pattern(self) -> Pattern:
+        return self.comparison.pattern
+
+    @property
+    def explanation(self) -> str:
+        return self.comparison.explanation
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return self.comparison.changes
 
 
 @dataclass(frozen=True)
@@ -128,3 +168,11 @@ class Series:
     @property
     def best(self) -> Side:
         return max(self.runs, key=lambda run: run.items_per_second or 0)
+
+    @property
+    def best_batch(self) -> int | None:
+        return self.best.batch
+
+    @property
+    def schema_version(self) -> int:
+        return SCHEMA_VERSION

@@ -1,0 +1,70 @@
+"""Items for all the kernel time that is no operation's: under its operator where that is known, and else by name."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from cudnnaudit.compare.granularity import Granularity
+from cudnnaudit.compare.items.item import LAYOUT_KERNELS, Item
+from cudnnaudit.compare.items.operators import gpu_operator_items
+from cudnnaudit.compare.subject import Subject
+from cudnnaudit.evidence.classifier import classify_kernel
+from cudnnaudit.evidence.kernel_names import short_name
+from cudnnaudit.evidence.threads import by_thread
+from cudnnaudit.model.names import KernelRole, Purpose
+from cudnnaudit.model.profiles import Launch, Operator
+
+
+@dataclass(slots=True)
+class _KernelAccount:
+    """What is left of a kernel's total as its launches are given to their owners."""
+
+    unlisted_calls: int
+    unlisted_us: float
+    """Known only as a total: from a table, or replayed by a CUDA graph."""
+    samples: list[float] = field(default_factory=list)
+    """The times of the launches that are compared under the kernel's name."""
+
+
+def kernel_items(subject: Subject, granularity: Granularity) -> list[Item]:
+    operations = subject.run.operations if granularity.timed_operations else ()
+    owners = {launch: op for op in operations for call in op.launches for launch in call}
+    accounts = {kernel.name: _KernelAccount(kernel.calls, kernel.gpu_time_us or 0) for kernel in subject.run.kernels}
+    by_operator: dict[Operator, list[Launch]] = defaultdict(list)
+    trials_us = 0.0
+    for profile in subject.profiles:
+        threads = by_thread(profile.launches, profile.outermost if granularity.operators else ())
+        for launch in profile.launches:
+            account = accounts[launch.name]
+            account.unlisted_calls -= 1
+            account.unlisted_us -= launch.duration_us
+            if classify_kernel(launch.name).role is KernelRole.LAYOUT:
+                account.samples.append(launch.duration_us)
+            elif launch in owners:
+                if owners[launch].trial:
+                    trials_us += launch.duration_us
+            elif operator := threads[launch.process, launch.thread].operator_at(launch.at_us):
+                by_operator[operator].append(launch)
+            else:
+                account.samples.append(launch.duration_us)
+    items = []
+    if trials_us:
+        items.append(Item("trials", "autotuning trials", purpose=Purpose.CONVOLUTION, total_us=trials_us))
+    items += gpu_operator_items(by_operator, subject, granularity)
+    items += [_item(name, each) for name, each in accounts.items() if each.unlisted_calls > 0 or each.samples]
+    return items
+
+
+def _item(kernel: str, account: _KernelAccount) -> Item:
+    classification = classify_kernel(kernel)
+    name = short_name(kernel)
+    group = LAYOUT_KERNELS if classification.role is KernelRole.LAYOUT else name
+    item = Item(kernel, name, group=group, purpose=classification.purpose, verdict=classification.tensor_cores)
+    if account.unlisted_calls > 0:
+        # The times of only some calls would misstate the spread, so none are kept.
+        item.calls = len(account.samples) + account.unlisted_calls
+        item.total_us = sum(account.samples) + account.unlisted_us
+    else:
+        item.set_samples(account.samples)
+    return item

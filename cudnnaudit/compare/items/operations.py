@@ -1,0 +1,96 @@
+"""One item for each problem that a run computed, whatever its type and layout."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+
+from cudnnaudit.compare import family_traits
+from cudnnaudit.compare.granularity import Granularity
+from cudnnaudit.compare.items.item import Item, as_fact
+from cudnnaudit.compare.subject import Subject
+from cudnnaudit.evidence.classifier import classify_kernel
+from cudnnaudit.evidence.kernel_names import short_name
+from cudnnaudit.model.audit import Operation
+from cudnnaudit.model.names import Api, KernelRole, Verdict
+from cudnnaudit.model.profiles import Launch
+from cudnnaudit.model.wording import algo_name, kind_name, shapes, type_name
+
+_FACTS_WITHOUT_SHAPES = ("precision", "library")
+"""An item without shapes holds many problems, whose kernels and engines are too many to compare."""
+
+
+def operation_items(subject: Subject, granularity: Granularity) -> list[Item]:
+    groups: dict[Hashable, list[Operation]] = defaultdict(list)
+    for op in subject.operations:
+        if op.plan.api is Api.FRAMEWORK and not granularity.own_operations:
+            continue
+        if granularity.timed_operations and not op.launches:
+            continue
+        groups[_key(op, granularity)].append(op)
+    return [_item(key, ops, granularity) for key, ops in groups.items()]
+
+
+def operation_facts(ops: Sequence[Operation]) -> dict[str, str]:
+    """How the operations ran. A fact that nothing tells is empty."""
+    outside_tensorrt = [op for op in ops if not op.plan.tactic]
+    kernels = [name for op in outside_tensorrt for name in op.kernels]
+    values: dict[str, Iterable[object]] = {
+        "precision": (_precision(op) for op in ops),
+        "layout": (family_traits.telling_layout(op.problem) for op in ops),
+        "library": ("PyTorch's own" if op.plan.api is Api.FRAMEWORK else "cuDNN" for op in outside_tensorrt),
+        "API": (op.plan.api for op in ops if op.plan.api in (Api.LEGACY, Api.GRAPH)),
+        "math type": (op.math_type.removeprefix("CUDNN_") for op in ops if op.math_type),
+        "algorithm": (algo_name(op.algo) for op in ops if op.algo),
+        "engine": (op.engine for op in ops),
+        "tactic": (op.plan.tactic for op in ops),
+        "kernel": (short_name(name) for name in kernels if classify_kernel(name).role is KernelRole.MATH),
+    }
+    return {key: as_fact(found) for key, found in values.items()}
+
+
+def _key(op: Operation, granularity: Granularity) -> Hashable:
+    if not granularity.operation_shapes:
+        return op.kind
+    return family_traits.geometry(op.problem, without_batch=granularity.across_batches)
+
+
+def _item(key: Hashable, ops: Sequence[Operation], granularity: Granularity) -> Item:
+    first = ops[0]
+    facts = operation_facts(ops)
+    if granularity.operation_shapes:
+        name = " ".join([kind_name(first.kind), *shapes(first.problem).split()])
+    else:
+        name = f"all {kind_name(first.kind)} calls"
+        facts = {fact: facts[fact] for fact in _FACTS_WITHOUT_SHAPES}
+    item = Item(
+        key,
+        name,
+        purpose=family_traits.purpose(first.problem),
+        calls=sum(op.calls for op in ops),
+        facts=facts,
+        verdict=_commonest_verdict(ops),
+        expects_tensor_cores=any(not (op.problem.is_thin or op.tuned) for op in ops),
+    )
+    if granularity.timed_operations:
+        calls = sorted(call for op in ops for call in op.launches)
+        item.set_samples([_time_without_layout_kernels(call) for call in calls])
+    return item
+
+
+def _time_without_layout_kernels(call: Sequence[Launch]) -> float:
+    """Layout kernels are compared as a group of their own."""
+    return sum(launch.duration_us for launch in call if classify_kernel(launch.name).role is not KernelRole.LAYOUT)
+
+
+def _commonest_verdict(ops: Sequence[Operation]) -> Verdict:
+    calls: Counter[Verdict] = Counter()
+    for op in ops:
+        calls[op.tensor_cores] += op.timed_calls or op.calls
+    return max(calls, key=lambda verdict: calls[verdict])
+
+
+def _precision(op: Operation) -> str:
+    if op.problem.operand_type == "float32" and op.tensor_cores is Verdict.YES:
+        return "TF32"
+    return type_name(op.problem.operand_type)

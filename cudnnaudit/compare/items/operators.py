@@ -1,0 +1,92 @@
+"""One item for each framework operator at each shape: by its kernels' time, or by its own on the CPU."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from cudnnaudit.compare import family_traits
+from cudnnaudit.compare.granularity import Granularity
+from cudnnaudit.compare.items.item import Item, as_fact
+from cudnnaudit.compare.subject import Subject
+from cudnnaudit.evidence.classifier import classify_kernel
+from cudnnaudit.evidence.kernel_names import short_name
+from cudnnaudit.model.names import KernelRole, Verdict
+from cudnnaudit.model.problems import Dims
+from cudnnaudit.model.profiles import Launch, Operator
+from cudnnaudit.model.wording import dims
+
+_IMPLEMENTATION = re.compile(
+    r"(?<=::)(?:_|cudnn_|native_|mkldnn_|slow_)+|_(?:with_update|legit|no_training|impl_index)\b"
+)
+"""The parts of a name that tell who implements the operator: `cudnn_batch_norm` and `native_batch_norm` are one."""
+_PRODUCT = re.compile(r"mm$|matmul|linear")
+_PRODUCT_OPERANDS = 3
+"""Two factors and a bias. Any other operator's cost is taken to follow its first tensor."""
+
+
+class OperatorKey(NamedTuple):
+    name: str
+    shapes: str
+    """The dims that set its cost. Empty where a run did not record them."""
+
+
+def cpu_operator_items(subject: Subject, granularity: Granularity) -> list[Item]:
+    times: dict[OperatorKey, list[float]] = defaultdict(list)
+    for operator in subject.operators:
+        times[_key(operator, subject, granularity)].append(operator.end_us - operator.start_us)
+    items = []
+    for key, samples in times.items():
+        item = Item(key, f"{key.name} {key.shapes}".strip(), group=key.name)
+        item.set_samples(samples)
+        items.append(item)
+    return items
+
+
+def gpu_operator_items(
+    launches: Mapping[Operator, list[Launch]], subject: Subject, granularity: Granularity
+) -> list[Item]:
+    calls: dict[OperatorKey, list[list[Launch]]] = defaultdict(list)
+    for operator, launched in launches.items():
+        calls[_key(operator, subject, granularity)].append(launched)
+    return [_gpu_item(key, each, granularity) for key, each in calls.items()]
+
+
+def _gpu_item(key: OperatorKey, calls: Sequence[Sequence[Launch]], granularity: Granularity) -> Item:
+    kernel_times: dict[str, float] = defaultdict(float)
+    for call in calls:
+        for launch in call:
+            kernel_times[launch.name] += launch.duration_us
+    costliest = classify_kernel(max(kernel_times, key=lambda kernel: kernel_times[kernel]))
+    group = key.name
+    if granularity.timed_operations and family_traits.is_convolution_operator(key.name):
+        group += " (bias, casts and copies)"  # The convolution's own kernels are in the operation's item.
+    item = Item(
+        key,
+        f"{group} {key.shapes}".strip(),
+        group=group,
+        purpose=costliest.purpose,
+        facts={"kernel": as_fact(map(short_name, kernel_times))},
+        verdict=costliest.tensor_cores if costliest.role is KernelRole.MATH else Verdict.UNKNOWN,
+    )
+    item.set_samples([sum(launch.duration_us for launch in call) for call in calls])
+    return item
+
+
+def _key(operator: Operator, subject: Subject, granularity: Granularity) -> OperatorKey:
+    name = _IMPLEMENTATION.sub("", operator.name)
+    if not granularity.operator_shapes:
+        return OperatorKey(name, "")
+    tensors = [argument.dims for argument in operator.arguments if argument.dims]
+    operands = _PRODUCT_OPERANDS if _PRODUCT.search(name) else 1
+    batch = subject.shown_batch if granularity.across_batches else None
+    return OperatorKey(name, " ".join(_shape(sizes, batch) for sizes in tensors[:operands]))
+
+
+def _shape(sizes: Dims, batch: int | None) -> str:
+    """Writes the batch as `N`, so that runs at different batch sizes agree."""
+    if sizes[0] != batch:
+        return dims(sizes)
+    return "×".join(["N", *map(str, sizes[1:])])

@@ -1,0 +1,87 @@
+"""What limits the conclusions of a comparison."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from cudnnaudit.compare import noise
+from cudnnaudit.compare.environment import EnvironmentDifferences
+from cudnnaudit.compare.granularity import Granularity
+from cudnnaudit.compare.matches import Match
+from cudnnaudit.compare.steps import StepCounts
+from cudnnaudit.compare.subject import LATENCY, LAYERS, Subject
+from cudnnaudit.model.wording import counted, listed
+
+_LEAST_STEPS = 3
+"""It takes three calls for a median to set an outlier aside."""
+_LEAST_PAIRED_LAYERS = 0.5
+"""With a smaller part of the layers paired, the engines name them differently."""
+_DISAGREEMENT = 0.1
+"""Timing each layer slows an engine a little, so the layers' ratio may be this far from that of whole inferences."""
+
+
+def on_environment(around: EnvironmentDifferences) -> Iterator[str]:
+    ranked = around.ranked
+    if len(ranked) > 1:
+        first = ranked[0].key
+        yield f"{len(ranked)} things differ around the work. Hold {first} fixed first, then change one thing at a time."
+    if around.only_told:
+        keys = listed(each.key for each in around.only_told)
+        yield f"The runs themselves agree in {keys}; only the texts beside them differ."
+
+
+def on_runs(
+    before: Subject, after: Subject, granularity: Granularity, matches: Sequence[Match], steps: StepCounts
+) -> Iterator[str]:
+    basis = granularity.basis
+    if basis is None and (before.bases or after.bases):
+        yield f"The times cannot be compared: before has {_best_times(before)}, and after has {_best_times(after)}."
+    if basis and basis != LATENCY:
+        yield from _on_noise(matches, steps)
+    if granularity.operations and not (granularity.operation_shapes or granularity.layers):
+        yield "A run has no shapes, so convolutions are compared as a whole; profile with record_shapes=True."
+    if basis == LAYERS:
+        yield from _on_layers(before, after, granularity, matches)
+    elif basis and steps.is_guess:
+        yield "The runs' calls do not agree on the number of steps, so it is a guess: give it with --steps."
+    if basis:
+        yield from _on_overruled_marks((before, after), steps)
+    yield from _on_inputs((before, after))
+
+
+def _best_times(subject: Subject) -> str:
+    return subject.bases[0] if subject.bases else "no times"
+
+
+def _on_noise(matches: Sequence[Match], steps: StepCounts) -> Iterator[str]:
+    if all(noise.margin(match.before, match.after) is None for match in matches):
+        yield "There are too few timed calls to tell noise from change, so only changes of over a tenth are listed."
+    elif min(steps.counts) < _LEAST_STEPS:
+        yield "Under three steps are too few to tell small changes and outliers from noise; profile ten or more."
+
+
+def _on_layers(before: Subject, after: Subject, granularity: Granularity, matches: Sequence[Match]) -> Iterator[str]:
+    paired = [match for match in matches if match.old and match.new]
+    if not granularity.layer_types and len(paired) < _LEAST_PAIRED_LAYERS * len(matches):
+        yield "Few layer names agree; with --exportLayerInfo for both runs, layers are paired by their geometry."
+    if before.latency and after.latency and before.engine and after.engine:
+        whole_ratio = after.latency.mean_us / before.latency.mean_us
+        layers_ratio = after.engine.time_us / before.engine.time_us
+        if abs(whole_ratio / layers_ratio - 1) > _DISAGREEMENT:
+            yield f"Whole inferences, timed apart from the layers, take {whole_ratio:.2f} times as long as before."
+
+
+def _on_overruled_marks(subjects: Sequence[Subject], steps: StepCounts) -> Iterator[str]:
+    for subject, count in zip(subjects, steps.counts, strict=True):
+        if not subject.given_steps and subject.marked_steps not in (0, count):
+            marks = counted(subject.marked_steps, "step")
+            yield f"{subject.name} marks {marks}, but its calls make {count}; --steps overrides that."
+
+
+def _on_inputs(subjects: Sequence[Subject]) -> Iterator[str]:
+    partial = [source.path for subject in subjects for source in subject.run.inputs if source.is_partial]
+    if partial:
+        yield f"Only part of the GPU's time is listed in {listed(partial)}."
+    for subject in subjects:
+        yield from subject.run.refusals
+        yield from subject.run.omissions
