@@ -13,7 +13,10 @@ from cudnnaudit.model.names import Api
 from cudnnaudit.model.plans import Plan
 
 _MAX_STRETCHES = 20_000
+"""Bounds the memory for a problem whose plans alternate without end."""
 _FEW_CALLS = 4
+"""A quick tuner runs a candidate no more often: a warm-up and a few timed calls."""
+_WARM_UP_AND_ONE_CALL = 2
 _MOST_TIMED_CALLS = 101
 """The cuDNN frontend's longest sampling: a warm-up and 100 runs."""
 
@@ -64,9 +67,12 @@ def outcome(whole: History, by_thread: Iterable[History]) -> TuningOutcome:
     if len(plans) == 1:
         return TuningOutcome(frozenset(), frozenset())
     candidates, settled = _split(whole.stretches)
-    views = [_split(history.stretches) for history in by_thread]
-    thread_candidates = set().union(*(view[0] for view in views))
-    thread_settled = set().union(*(view[1] for view in views))
+    thread_candidates: set[Plan] = set()
+    thread_settled: set[Plan] = set()
+    for history in by_thread:
+        tried, kept = _split(history.stretches)
+        thread_candidates |= tried
+        thread_settled |= kept
     trials: set[Plan] = set()
     for tried, kept in ((candidates, settled), (thread_candidates, thread_settled)):
         if tried & kept:
@@ -115,6 +121,6 @@ def _pass_at(stretches: Sequence[Stretch], start: int) -> Sequence[Stretch]:
         first, second = tuning
         if first.unbroken and 1 < first.calls <= min(second.calls, _FEW_CALLS):
             returns = end < len(stretches) and all(later.plan == first.plan for later in stretches[end:])
-            if returns or (end == len(stretches) and first.calls == 2 < second.calls):
+            if returns or (end == len(stretches) and first.calls == _WARM_UP_AND_ONE_CALL < second.calls):
                 return tuning
     return ()

@@ -54,12 +54,24 @@ class Catalog:
         for name, (index, calls, time) in self._totals().items():
             rest = calls - claimed_calls[name]
             rest_us = max((time or 0) - claimed_us.get(name, 0), 0) if rest else 0
+            verdict, evidence = self.verdict(name)
             kernels.append(
-                Kernel(name, self.classification(name), *self.verdict(name), calls, time, index, rest, rest_us)
+                Kernel(
+                    name,
+                    self.classification(name),
+                    tensor_cores=verdict,
+                    evidence=evidence,
+                    calls=calls,
+                    gpu_time_us=time,
+                    input=index,
+                    unclaimed_calls=rest,
+                    unclaimed_us=rest_us,
+                )
             )
         return tuple(sorted(kernels, key=lambda kernel: -(kernel.gpu_time_us or 0)))
 
     def _totals(self) -> Mapping[str, tuple[int, int, float | None]]:
+        """For each kernel: the first input that shows it, its calls and its time."""
         # Nsight Compute runs the program again, so beside another profile it gives verdicts and no further time.
         timed = [each for each in self._profiles if each[1].format != "ncu" and each[1].kernels] or self._profiles
         totals: dict[str, tuple[int, int, float | None]] = {}
@@ -81,5 +93,6 @@ def _by_counters(kernel: KernelTotal, capability: tuple[int, int]) -> Verdict | 
     # Zero proves `no` only if a counter watched the type that this kernel would have used.
     possible = next(types for since, types in _TENSOR_TYPES if capability >= since)
     named = classify_kernel(kernel.name).input_type
-    watched = ("tf32" if named == "float32" else named) in kernel.tensor_ops or possible <= kernel.tensor_ops.keys()
+    tensor_type = "tf32" if named == "float32" else named
+    watched = tensor_type in kernel.tensor_ops or possible <= kernel.tensor_ops.keys()
     return Verdict.NO if watched else None

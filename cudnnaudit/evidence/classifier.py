@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 # What may stand at the cut without hiding an ending that changes the verdict.
 _SAFE_TO_CUT = re.compile(r"execute_(?:k|se)|_kernel|::\w{12}")
+# A name that ends so was cut, although no ellipsis says it.
 _CUT_UNMARKED = re.compile(r"_execute(?:_s?|_sp\w*)?$")
 
 
@@ -75,8 +76,14 @@ def _input_type(subject: str, parts: KernelName) -> str | None:
         return None  # Its `f16` stands for BF16 too.
     if named := _first(tables.NAMED_TYPES, subject):
         return named
-    found = [(match.start(), t) for p, t in tables.ARGUMENT_TYPES.items() if (match := re.search(p, parts.arguments))]
-    return min(found)[1] if found else None
+    positions = []
+    for pattern, dtype in tables.ARGUMENT_TYPES.items():
+        if match := re.search(pattern, parts.arguments):
+            positions.append((match.start(), dtype))
+    if not positions:
+        return None
+    _, first_type = min(positions)  # The input's type comes before the accumulator's.
+    return first_type
 
 
 def _first(table: Mapping[str, T], text: str) -> T | None:

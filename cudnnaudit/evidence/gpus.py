@@ -38,6 +38,10 @@ _MODELS = (
 )
 _CAPABILITY = re.compile(r"(?:sm|compute|cc)? ?(?:(\d{1,2})\.(\d)|(\d{1,2})(\d)[af]?)")
 _MAJORS = (3, 5, 6, 7, 8, 9, 10, 11, 12)
+"""The major versions that exist. Any other number is a model, such as `20` or `40`."""
+_VOLTA = (7, 0)
+"""The first generation with Tensor Cores."""
+_TURING = (7, 5)
 
 
 def parse_gpu(text: str) -> Gpu:
@@ -56,15 +60,20 @@ def identify(device: Device | None) -> Gpu | None:
     """The GPU that an input describes. A stated compute capability outranks the table."""
     if device is None:
         return None
-    capability = device.capability or next((cc for pattern, cc in _MODELS if _names(pattern, device.name or "")), None)
+    capability = device.capability or _capability_of(device.name or "")
     if capability is None:
         return None
-    return _gpu(device.name or "sm_{}{}".format(*capability), capability)
+    major, minor = capability
+    return _gpu(device.name or f"sm_{major}{minor}", capability)
+
+
+def _capability_of(name: str) -> tuple[int, int] | None:
+    return next((capability for pattern, capability in _MODELS if _names(pattern, name)), None)
 
 
 def _gpu(name: str, capability: tuple[int, int]) -> Gpu:
-    is_small_turing = capability == (7, 5) and _names(_SMALL_TURING, name)
-    return Gpu(name, capability, capability >= (7, 0) and not is_small_turing)
+    is_small_turing = capability == _TURING and _names(_SMALL_TURING, name)
+    return Gpu(name, capability, has_tensor_cores=capability >= _VOLTA and not is_small_turing)
 
 
 def _names(pattern: str, name: str) -> bool:

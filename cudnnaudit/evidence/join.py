@@ -19,7 +19,9 @@ _QUARTER_HOUR_US = 900_000_000
 _ZONES = range(-12 * 4, 14 * 4 + 1)
 """Every time zone is a whole number of quarter hours from UTC."""
 _AGREEMENT = 0.9
+"""A log and a profile are of one run if this part of the calls, or of cuDNN's kernels, find each other."""
 _LONGEST_CALL_US = 60_000_000
+"""Taken for a call whose end is not logged, and which no other follows."""
 _LONGEST_LEAD_US = 1_000_000
 """From a call's entry to its first launch."""
 
@@ -30,6 +32,17 @@ class _Window(NamedTuple):
     start: float
     end: float
     operation: int
+
+
+class _ThreadFit(NamedTuple):
+    """How well a thread of the profile stands for one of the log. The best sorts first."""
+
+    missing: float
+    """The part of the logged calls that have no math kernel on it."""
+    lag_us: float
+    """How long the other calls go on after their last launch, on average."""
+    logged: tuple[int, int]
+    profiled: tuple[int, int]
 
 
 @dataclass(slots=True)
@@ -108,23 +121,24 @@ def _match_threads(
     """A worker thread has another id in the profile. It is the thread that launches in step with it."""
     matched = {key: threads[key] for key in windows if key in threads}
     strangers = [key for key in threads if key not in matched and not threads[key].operators]
-    fits = sorted(
-        (_misfit(found, threads[other], operations), key, other)
-        for key, found in windows.items()
-        if key not in matched
-        for other in strangers
-        if other[0] == key[0]
-    )
+    fits = []
+    for logged, found in windows.items():
+        for profiled in strangers:
+            is_same_process = profiled[0] == logged[0]
+            if logged not in matched and is_same_process:
+                missing, lag_us = _misfit(found, threads[profiled], operations)
+                fits.append(_ThreadFit(missing, lag_us, logged, profiled))
     # Of two that fit equally, the one with fewer alternatives chooses first.
-    choices = Counter((key, missing) for (missing, _), key, _ in fits)
-    fits.sort(key=lambda fit: (fit[0][0], choices[fit[1], fit[0][0]]))
+    alternatives = Counter((fit.logged, fit.missing) for fit in fits)
+    fits.sort(key=lambda fit: (fit.missing, alternatives[fit.logged, fit.missing], fit))
     # The profile's id returns when a thread ends and another starts, so it is taken only for a time.
     taken: dict[tuple[int, int], list[tuple[float, float]]] = defaultdict(list)
-    for (missing, _), key, other in fits:
-        start, end = windows[key][0].start, windows[key][-1].start
-        if key not in matched and missing < 1 and all(end < a or b < start for a, b in taken[other]):
-            matched[key] = threads[other]
-            taken[other].append((start, end))
+    for fit in fits:
+        start, end = windows[fit.logged][0].start, windows[fit.logged][-1].start
+        is_free = all(end < since or until < start for since, until in taken[fit.profiled])
+        if fit.logged not in matched and fit.missing < 1 and is_free:
+            matched[fit.logged] = threads[fit.profiled]
+            taken[fit.profiled].append((start, end))
     return matched
 
 

@@ -8,8 +8,13 @@ from collections.abc import Iterable
 
 from cudnnaudit.model.profiles import Launch, Operator
 
+_LOOK_BACK = 8
+"""The operator that encloses a time is among the last few that started, so the search stops there."""
+
 
 class Thread:
+    """Both lists are in order of time."""
+
     def __init__(self) -> None:
         self.launches: list[Launch] = []
         self.operators: list[Operator] = []
@@ -21,7 +26,7 @@ class Thread:
     def operator_at(self, time: float) -> Operator | None:
         """The innermost operator that was running."""
         index = bisect_right(self.operators, time, key=lambda operator: operator.start_us)
-        recent = reversed(self.operators[max(index - 8, 0) : index])
+        recent = reversed(self.operators[max(index - _LOOK_BACK, 0) : index])
         return next((operator for operator in recent if operator.end_us >= time), None)
 
 
