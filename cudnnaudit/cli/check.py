@@ -47,7 +47,9 @@ def command(
     baselines = {os.path.realpath(path) for path in (settings.baseline, write_baseline) if path}
     if output.path and os.path.realpath(output.path) in baselines:
         raise UsageError(f"{output.path}: the output would overwrite the baseline")
-    report = options.audit(inputs, settings._replace(baseline=None) if write_baseline else settings, jobs, scheduler)
+    if write_baseline:
+        settings = settings._replace(baseline=None, fail_on="never")
+    report = options.audit(inputs, settings, jobs, scheduler)
     if live:
         from cudnnaudit.live.replaying import reproduce
 
@@ -61,7 +63,7 @@ def command(
             console.complain(refusal)
     if write_baseline:
         _write_baseline(report, write_baseline)
-    sys.exit(options.conclude(report, "never" if write_baseline else settings.fail_on))
+    sys.exit(options.conclude(report, settings.fail_on))
 
 
 def _write_baseline(report: Report, path: str) -> None:

@@ -31,7 +31,7 @@ class Exit(IntEnum):
 
 def complain(text: str, hint: str = "") -> None:
     with suppress(UsageError):
-        _print(f"cudnnaudit: {printable(text)}\n" + (hint and f"{hint}\n"), sys.stderr)
+        _print(f"cudnnaudit: {printable(text)}\n" + (f"{hint}\n" if hint else ""), sys.stderr)
 
 
 def terminal(output: str | None = None) -> Terminal:

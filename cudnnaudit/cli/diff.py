@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import math
 import sys
 
 import click
@@ -22,10 +23,11 @@ def _steps(_context: click.Context, _option: click.Parameter, text: str | None) 
 
 def _percentage(_context: click.Context, _option: click.Parameter, text: str) -> float:
     try:
-        if not (number := float(text.removesuffix("%"))) >= 0:
-            raise ValueError
+        number = float(text.removesuffix("%"))
     except ValueError:
-        raise click.BadParameter("give a percentage, such as 10 or 2.5%") from None
+        number = math.nan
+    if math.isnan(number) or number < 0:
+        raise click.BadParameter("give a percentage, such as 10 or 2.5%")
     if 0 < number < 1 and not text.endswith("%"):
         raise click.BadParameter(f"{text} could be a fraction or a percentage; write {number * 100:g}% or {text}%")
     return number / 100

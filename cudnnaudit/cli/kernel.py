@@ -6,7 +6,9 @@ import click
 
 from cudnnaudit.cli import console
 from cudnnaudit.evidence.classifier import classify_kernel
-from cudnnaudit.render import kernels
+from cudnnaudit.render.layouts import kernel
+from cudnnaudit.render.printers import text
+from cudnnaudit.render.values.audit import classification
 
 
 @click.command("kernel")
@@ -14,7 +16,8 @@ from cudnnaudit.render import kernels
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def command(names: tuple[str, ...], form: str) -> None:
     """Say from its name whether a kernel uses Tensor Cores. The name may be mangled or cut short."""
+    kernels = [(name, classify_kernel(name)) for name in names]
     if form == "json":
-        console.emit(json.dumps([kernels.facts(name, classify_kernel(name)) for name in names], indent=2) + "\n")
+        console.emit(json.dumps([classification(name, named) for name, named in kernels], indent=2) + "\n")
     else:
-        console.emit("\n".join(kernels.render_name(name, classify_kernel(name), console.terminal()) for name in names))
+        console.emit(text.render(kernel.page(kernels), console.terminal()))

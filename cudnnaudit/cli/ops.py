@@ -6,7 +6,9 @@ import click
 
 from cudnnaudit.cli import console, options
 from cudnnaudit.cli.output import format_of, path_option
-from cudnnaudit.render import csv, operations
+from cudnnaudit.render.layouts import ops
+from cudnnaudit.render.printers import text
+from cudnnaudit.render.values import csv
 from cudnnaudit.settings import Settings, find_settings
 
 
@@ -18,8 +20,12 @@ from cudnnaudit.settings import Settings, find_settings
 def command(inputs: tuple[str, ...], gpu: str | None, form: str | None, path: str | None) -> None:
     """List every operation with its algorithm or engine, and its verdict; then a profile's kernels."""
     form = form or ("csv" if format_of(path) == "csv" else "text")
-    report = options.audit(inputs, Settings(gpu or find_settings().gpu))
-    result = csv.render_operations(report) if form == "csv" else operations.render_text(report, console.terminal(path))
+    report = options.audit(inputs, Settings(gpu=gpu or find_settings().gpu))
+    if form == "csv":
+        result = csv.render_operations(report)
+    else:
+        terminal = console.terminal(path)
+        result = text.render(ops.page(report, whole_names=terminal.width is None), terminal)
     console.emit(result, path, (source.path for source in report.inputs), is_for_people=form == "text")
     is_whole = (report.operations or report.kernels) and not report.unreadable
     sys.exit(console.Exit.PASSED if is_whole else options.conclude(report, "never"))

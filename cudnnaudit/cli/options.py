@@ -39,9 +39,13 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--isolated", is_flag=True, help="Read no settings from pyproject.toml or setup.cfg.")
     @functools.wraps(command)
     def bundled(isolated: bool, **rest: Any) -> None:
-        given = {key: value for key in Settings._fields if (value := rest.pop(key)) not in (None, ())}
-        given.update((key, rules.resolve(given[key])) for key in ("select", "ignore") if key in given)
+        values = {key: rest.pop(key) for key in Settings._fields}
+        given = {key: value for key, value in values.items() if value not in (None, ())}
+        for key in ("select", "ignore"):
+            if key in given:
+                given[key] = rules.resolve(given[key])
         found = Settings() if isolated else find_settings()
+        # A rule that the command line selects runs even if the project ignores it.
         found = found._replace(ignore=tuple(name for name in found.ignore if name not in given.get("select", ())))
         command(settings=found._replace(**given), **rest)
 
@@ -83,8 +87,10 @@ def conclude(audit: Audit, fail_on: str | None, *, logging_hint: bool = True) ->
         return Exit.NOTHING_TO_AUDIT
     if any(source.damaged for source in audit.inputs):
         cause = "no whole convolution record; the damaged ones were left out"
+    elif any(source.records for source in audit.inputs):
+        cause = "no convolution was executed"
     else:
-        cause = "no convolution was executed" if any(source.records for source in audit.inputs) else "the log is empty"
+        cause = "the log is empty"
     hint = HOW_TO_LOG if logging_hint else ""
     complain(f"{listed((source.path for source in audit.inputs), most=3)}: nothing to audit: {cause}", hint)
     return Exit.NOTHING_TO_AUDIT

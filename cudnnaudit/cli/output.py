@@ -10,14 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from cudnnaudit.cli import console
-from cudnnaudit.render import json
+from cudnnaudit.render.formats import FORMATS
 
 if TYPE_CHECKING:
     from cudnnaudit.model.audit import Input
     from cudnnaudit.report import Result
-
-_FORMATS = ("text", "json", "html", "markdown", "csv")
-_SUFFIXES = {".json": "json", ".html": "html", ".htm": "html", ".md": "markdown", ".csv": "csv"}
 
 path_option = click.option("--output", "-o", "path", metavar="FILE", help="Write the result here, whole or not at all.")
 
@@ -28,14 +25,7 @@ class Output(NamedTuple):
     verbose: bool
 
     def render(self, result: Result) -> str:
-        renderers: dict[str, Callable[[], str]] = {
-            "text": lambda: result.to_text(console.terminal(self.path), folded=not self.verbose),
-            "json": lambda: json.dumps(result.to_dict()),
-            "markdown": lambda: result.to_markdown(folded=not self.verbose),
-            "html": result.to_html,
-            "csv": result.to_csv,
-        }
-        return renderers[self.form]()
+        return FORMATS[self.form].render(result, console.terminal(self.path), not self.verbose)
 
     def emit(self, result: Result, inputs: Iterable[Input], *, before: str = "") -> None:
         paths = (source.path for source in inputs)
@@ -43,14 +33,15 @@ class Output(NamedTuple):
 
 
 def format_of(path: str | None) -> str:
-    return _SUFFIXES.get(os.path.splitext(path or "")[1].lower(), "text")
+    suffix = os.path.splitext(path or "")[1].lower()
+    return next((name for name, form in FORMATS.items() if suffix in form.suffixes), "text")
 
 
 def options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives the command an `output` argument."""
 
     @click.option(
-        "--format", "form", type=click.Choice(_FORMATS), help="Default: text, or what the output's suffix says."
+        "--format", "form", type=click.Choice(list(FORMATS)), help="Default: text, or what the output's suffix says."
     )
     @path_option
     @click.option("--verbose", "-v", is_flag=True, help="Do not fold long lists.")

@@ -21,6 +21,7 @@ from cudnnaudit.live.capture.program import run_program
 from cudnnaudit.readers.source import Location
 from cudnnaudit.settings import Settings
 
+_MIB = 2**20
 _NOT_KEPT = "The logs were deleted; --keep DIR leaves them, for `cudnnaudit reproduce DIR`."
 
 
@@ -31,7 +32,7 @@ _NOT_KEPT = "The logs were deleted; --keep DIR leaves them, for `cudnnaudit repr
 @click.option(
     "--max-size",
     type=click.FloatRange(0, min_open=True),
-    default=MAX_LOG_BYTES >> 20,
+    default=MAX_LOG_BYTES // _MIB,
     metavar="MIB",
     show_default=True,
     help="The cap on all logs together. The program runs on past it, unlogged.",
@@ -54,9 +55,8 @@ def command(
         baseline.load(settings.baseline)  # A typo must not cost a whole run.
     device = gpus.parse_gpu(settings.gpu) if settings.gpu else gpus.identify(nvml.visible_device())
     with ExitStack() as stack:
-        folder = LogFolder(
-            keep or stack.enter_context(tempfile.TemporaryDirectory(prefix="cudnnaudit-")), max_size * 2**20
-        )
+        path = keep or stack.enter_context(tempfile.TemporaryDirectory(prefix="cudnnaudit-"))
+        folder = LogFolder(path, max_size * _MIB)
         ending = run_program(program, folder, stop_after)
         logs = folder.logs()
         inputs: Sequence[Location] = logs or [io.BytesIO()]
@@ -65,11 +65,13 @@ def command(
         except InputError as error:
             console.complain(" ".join((f"error: {error}.", *ending.notes)))
             sys.exit(ending.status or console.Exit.UNUSABLE)
-    notes = (*ending.notes, *report.notes, *([_NOT_KEPT] if report.findings and not keep else []))
+    notes = (*ending.notes, *report.notes)
+    if report.findings and not keep:
+        notes += (_NOT_KEPT,)
     report = replace(report, inputs=report.inputs if logs else (), notes=notes)
     try:
         # The program's last line may be unfinished, as a progress bar's is.
-        output.emit(report, report.inputs, before="\n" * (output.path in (None, "-")))
+        output.emit(report, report.inputs, before="\n" if output.path in (None, "-") else "")
     except UsageError as error:  # The run may have taken hours.
         with suppress(UsageError):
             output._replace(path=None).emit(report, (), before="\n")

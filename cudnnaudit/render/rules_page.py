@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from cudnnaudit.render.page import Cell, Column, Page, Table
+from cudnnaudit.render.printers import text
 from cudnnaudit.render.terminal import Terminal
 from cudnnaudit.rules.rule import MINOR_SHARE, Rule
 
@@ -22,7 +24,12 @@ plans that won autotuning are not expected on Tensor Cores, and get a note at mo
 
 
 def render_list(rules: Iterable[Rule], terminal: Terminal) -> str:
-    return "\n".join(terminal.columns([(r.name, str(r.severity), r.summary) for r in rules], painted={1})) + "\n"
+    columns: list[Column[Rule]] = [
+        Column("rule", lambda rule: rule.name),
+        Column("severity", lambda rule: Cell(str(rule.severity), tone=rule.severity)),
+        Column("fires when", lambda rule: rule.summary),
+    ]
+    return text.render(Page("explain", [Table(list(rules), columns)]), terminal)
 
 
 def render_rule(rule: Rule, terminal: Terminal) -> str:

@@ -24,7 +24,8 @@ def _lines(fields: Fields, depth: int) -> Iterator[str]:
             yield f"{start}location={entry.type}; addr={_value(entry.value)};"
         else:
             yield f"{start}type={entry.type}; val={_value(entry.value)};"
-        yield from _lines(entry.children, depth + 1) if entry.children else ()
+        if entry.children:
+            yield from _lines(entry.children, depth + 1)
 
 
 def _value(value: Any) -> str:
@@ -32,4 +33,6 @@ def _value(value: Any) -> str:
         return hex(value) if value else "NULL_PTR"
     if isinstance(value, Constant):
         return value.name if value.value is None else f"{value.name} ({value.value})"
-    return f"[{','.join(map(_value, value))}]" if isinstance(value, tuple) else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, tuple):
+        return f"[{','.join(map(_value, value))}]"
+    return json.dumps(value, ensure_ascii=False)

@@ -1,16 +1,16 @@
-"""The JSON report. Keys may be added; none changes its meaning within a schema version."""
+"""The JSON documents of `check` and `kernel`."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from cudnnaudit.model.audit import Audit, Finding, Input, Operation
+from cudnnaudit.model.names import Verdict
 from cudnnaudit.model.problems import Dims, Tensor
 
 if TYPE_CHECKING:
-    from cudnnaudit.model.kernels import Kernel
+    from cudnnaudit.model.kernels import Classification, Kernel
 
 SCHEMA_VERSION = 1
 
@@ -77,10 +77,6 @@ KERNEL_KEYS: dict[str, Callable[[Kernel], Any]] = {
 }
 
 
-def dumps(whole: dict[str, Any]) -> str:
-    return json.dumps(whole, indent=2) + "\n"
-
-
 def document(audit: Audit) -> dict[str, Any]:
     return {
         "schema_version": SCHEMA_VERSION,
@@ -102,12 +98,28 @@ def kernel(each: Kernel) -> dict[str, Any]:
     return {key: read(each) for key, read in KERNEL_KEYS.items()}
 
 
+def classification(name: str, named: Classification) -> dict[str, str | None]:
+    return {
+        "name": name,
+        "tensor_cores": str(named.tensor_cores),
+        "role": str(named.role),
+        "purpose": str(named.purpose),
+        "instruction": named.instruction,
+        "input_type": named.input_type,
+        "family": named.family,
+        "source": named.source,
+        "reason": named.reason,
+    }
+
+
 def _profile(audit: Audit) -> dict[str, Any]:
     return {
         "gpu_time_us": audit.gpu_time_us,
         "convolution_time_us": audit.convolution_time_us,
         "by_role": {str(role): share for role, share in audit.role_shares.items()},
-        "math_by_verdict": {str(v): share for v, share in audit.math_shares.items() if v != "likely"},
+        "math_by_verdict": {
+            str(verdict): share for verdict, share in audit.math_shares.items() if verdict is not Verdict.LIKELY
+        },
     }
 
 

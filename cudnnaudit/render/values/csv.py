@@ -8,37 +8,38 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from cudnnaudit.model.audit import Audit, Finding, Run
-from cudnnaudit.render import json
 from cudnnaudit.render.terminal import printable
+from cudnnaudit.render.values.audit import KERNEL_KEYS, OPERATION_KEYS, finding, kernel, operation
 
 _FINDING_KEYS = ("rule", "severity", "message", "fix")
+_OUTCOME_KEYS = ("rule", "severity", "message", "outcome", "reason")
+_GAIN_KEYS = ("fixes", "effect", "before_us", "after_us", "speedup", "error", "recommended")
 _CHANGE_KEYS = ("name", "before_us", "after_us", "status", "share", "certain", "lost_tensor_cores", "differences")
 
 
 def render_operations(run: Run) -> str:
     """The operations; or the kernels, for a profile that shows no operations."""
     if run.kernels and not run.operations:
-        return _table(
-            [*json.KERNEL_KEYS, "path"], ({**json.kernel(k), "path": run.inputs[k.input].path} for k in run.kernels)
-        )
-    return _table([*json.OPERATION_KEYS, "path"], _operations(run))
+        return _table([*KERNEL_KEYS, "path"], ({**kernel(k), "path": run.inputs[k.input].path} for k in run.kernels))
+    return _table([*OPERATION_KEYS, "path"], _operations(run))
 
 
 def render_audit(audit: Audit) -> str:
     """A row for each operation with its findings, then one for each finding that has no operations."""
     rows = [{**row, **_joined(audit.findings_by_operation[row["id"]])} for row in _operations(audit)]
-    for finding in (finding for finding in audit.findings if not finding.operations):
-        path = None if finding.input is None else audit.inputs[finding.input].path
-        rows.append({**_joined([finding]), "kernels": list(finding.kernels), "first_line": finding.line, "path": path})
-    return _table([*_FINDING_KEYS, *json.OPERATION_KEYS, "path", "known"], rows)
+    for each in audit.findings:
+        if not each.operations:
+            path = None if each.input is None else audit.inputs[each.input].path
+            rows.append({**_joined([each]), "kernels": list(each.kernels), "first_line": each.line, "path": path})
+    return _table([*_FINDING_KEYS, *OPERATION_KEYS, "path", "known"], rows)
 
 
 def render_diff(document: Mapping[str, Any]) -> str:
-    described = (
-        {**each, "differences": [": ".join((d["key"], f"{d['before']} → {d['after']}")) for d in each["differences"]]}
-        for each in document["changes"]
-    )
-    return _table(_CHANGE_KEYS, described)
+    rows = []
+    for change in document["changes"]:
+        differences = [f"{each['key']}: {each['before']} → {each['after']}" for each in change["differences"]]
+        rows.append({**change, "differences": differences})
+    return _table(_CHANGE_KEYS, rows)
 
 
 def render_scaling(document: Mapping[str, Any]) -> str:
@@ -49,39 +50,22 @@ def render_scaling(document: Mapping[str, Any]) -> str:
 
 def render_reproduction(document: Mapping[str, Any]) -> str:
     """A row for each finding and set of fixes."""
-    rows = (
-        {
-            **finding,
-            **gain,
-            **{key: gain[key]["median"] for key in ("before_us", "after_us") if gain},
-            "recommended": gain == finding["recommended"],
-        }
-        for finding in document["findings"]
-        for gain in finding["gains"] or [{}]
-    )
-    return _table(
-        (
-            *_FINDING_KEYS[:3],
-            "outcome",
-            "reason",
-            "fixes",
-            "effect",
-            "before_us",
-            "after_us",
-            "speedup",
-            "error",
-            "recommended",
-        ),
-        rows,
-    )
+    rows = []
+    for entry in document["findings"]:
+        if not entry["gains"]:
+            rows.append({**entry, "recommended": False})
+        for gain in entry["gains"]:
+            medians = {key: gain[key]["median"] for key in ("before_us", "after_us")}
+            rows.append({**entry, **gain, **medians, "recommended": gain == entry["recommended"]})
+    return _table((*_OUTCOME_KEYS, *_GAIN_KEYS), rows)
 
 
 def _operations(run: Run) -> list[dict[str, Any]]:
-    return [{**json.operation(op), "path": run.inputs[op.input].path} for op in run.operations]
+    return [{**operation(op), "path": run.inputs[op.input].path} for op in run.operations]
 
 
 def _joined(findings: Sequence[Finding]) -> dict[str, Any]:
-    entries = [json.finding(each) for each in findings]
+    entries = [finding(each) for each in findings]
     known = [_cell(each.is_known) for each in findings if each.is_known is not None]
     return {**{key: " | ".join(entry[key] for entry in entries) for key in _FINDING_KEYS}, "known": " | ".join(known)}
 
@@ -100,7 +84,8 @@ def _cell(value: Any) -> Any:
     if isinstance(value, dict):
         value = " ".join(f"{key}={item}" for key, item in value.items())
     elif isinstance(value, list):
-        value = ("x" if all(isinstance(item, int) for item in value) else " | ").join(map(str, value))
+        is_shape = all(isinstance(item, int) for item in value)
+        value = ("x" if is_shape else " | ").join(map(str, value))
     if isinstance(value, str):
         # A spreadsheet would run a cell that starts like a formula.
         return ("'" if value.lstrip().startswith(("=", "+", "-", "@")) else "") + printable(value)

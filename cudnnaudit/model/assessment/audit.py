@@ -1,0 +1,39 @@
+"""Judgements of an audit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from cudnnaudit.model.assessment import Standing
+from cudnnaudit.model.audit import Audit, Finding, Operation
+from cudnnaudit.model.names import Severity, Verdict
+
+# With this share of the cost unknown, the lack of findings is no good news.
+_TOO_MUCH_UNKNOWN = 0.5
+
+
+def standing(audit: Audit) -> Standing:
+    if audit.has_findings(Severity.ERROR):
+        return Standing.ERROR
+    if audit.has_findings(Severity.WARNING):
+        return Standing.WARNING
+    shares = audit.shares
+    is_told = any(shares.values()) and shares[Verdict.UNKNOWN] < _TOO_MUCH_UNKNOWN
+    return Standing.GOOD if is_told and not audit.unreadable else Standing.UNKNOWN
+
+
+def thin_share(audit: Audit) -> float:
+    """The part of the cost that ran without Tensor Cores and is too thin to be expected on them."""
+    return audit.share(op for op in audit.convolutions if op.tensor_cores is Verdict.NO and op.problem.is_thin)
+
+
+def is_timed(audit: Audit, finding: Finding) -> bool:
+    """Whether the finding's share is one of time, and not of FLOPs."""
+    if finding.kernels and audit.gpu_time_us:
+        return True
+    return any(op.gpu_time_us for op in audit.operations_of(finding))
+
+
+def by_cost(audit: Audit, operations: Iterable[Operation]) -> list[Operation]:
+    """The costliest first, and autotuning trials last."""
+    return sorted(operations, key=lambda op: (op.trial, -audit.costs.get(op.id, 0)))

@@ -1,0 +1,1 @@
+"""Each turns one kind of result into a page."""

@@ -1,0 +1,67 @@
+"""What was read. The terminal opens with it, and a document ends with it."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from cudnnaudit.model.audit import Audit, Input
+from cudnnaudit.model.wording import counted, duration, kind_name
+from cudnnaudit.render.page import Block, Deferred, Fold, Group, Medium, Remarks, Text
+
+_FOLD = Fold(9, slack=1, noun="input")
+
+
+def opening(audit: Audit) -> Block:
+    sources = Remarks("Inputs", [_describe(source) for source in audit.inputs], is_bold=True, fold=_FOLD)
+    return Group([sources, *map(Text, _totals(audit))], medium=Medium.TERMINAL)
+
+
+def listing(audit: Audit) -> Block:
+    return Deferred(lambda: [Remarks("Inputs", [*_totals(audit), *map(_describe, audit.inputs)])], Medium.DOCUMENT)
+
+
+def _describe(source: Input) -> str:
+    if source.error:
+        return f"{source.path}: unreadable"
+    is_log = source.format == "cudnn-log"
+    facts = []
+    if source.cudnn_version:
+        facts.append(f"cuDNN {source.cudnn_version}")
+    if source.gpu:
+        facts.append(source.gpu.name)
+    elif source.format != "environment":
+        facts.append("GPU not named")
+    if not is_log:
+        facts.append(source.format)
+    if source.records or is_log:
+        facts.append(counted(source.records, "record"))
+    if source.kernels:
+        facts.append(f"{source.kernels:,} kernel launches")
+    if source.damaged:
+        facts.append(f"{source.damaged:,} damaged")
+    if source.warnings:
+        facts.append(counted(source.warnings, "routine warning"))
+    return f"{source.path}: {', '.join(facts)}"
+
+
+def _totals(audit: Audit) -> list[str]:
+    """One line; or none, for a profile that shows only kernels."""
+    parts = []
+    if audit.convolutions:
+        calls = sum(op.calls for op in audit.convolutions)
+        distinct = len({op.problem for op in audit.convolutions})
+        parts.append(f"{counted(calls, 'convolution call')} ({distinct:,} distinct)")
+    others: Counter[str] = Counter()
+    for op in audit.operations:
+        if op.trial:
+            others["autotuning trial"] += op.calls
+        elif not op.kind.is_convolution:
+            family = kind_name(op.kind).split()[0]
+            others[f"{family} call"] += op.calls
+    parts += [counted(calls, noun) for noun, calls in others.items()]
+    if failed := sum(op.failed_calls for op in audit.operations if not op.trial):
+        parts.append(f"{failed:,} failed")
+    parts += [f"{duration(each.latency.median_us)} an inference" for each in audit.engines if each.latency]
+    if parts:
+        return [", ".join(parts)]
+    return [] if audit.kernels or audit.engines else ["no convolution was executed"]

@@ -1,0 +1,116 @@
+"""How much ran on Tensor Cores, and where the time went."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from cudnnaudit.model.assessment.audit import by_cost, thin_share
+from cudnnaudit.model.audit import Audit
+from cudnnaudit.model.names import KernelRole, Verdict
+from cudnnaudit.model.wording import duration, percent
+from cudnnaudit.render.layouts import columns
+from cudnnaudit.render.page import Bar, Block, Breakdown, Chart, Deferred, Group, Medium, Slice, Table, Text
+
+_LISTED = 5
+_CHARTED = 12
+_MEANINGS = {
+    Verdict.YES: "ran on Tensor Cores",
+    Verdict.LIKELY: "permitted, and nothing speaks against it",
+    Verdict.NO: "ran without",
+    Verdict.UNKNOWN: "the input cannot tell",
+}
+
+
+def blocks(audit: Audit) -> Iterator[Block]:
+    yield from _verdicts(audit)
+    yield Group([Deferred(partial(_profile_in_words, audit), Medium.TERMINAL)])
+    yield Deferred(partial(_profile_in_charts, audit), Medium.DOCUMENT)
+
+
+def claim(audit: Audit) -> str:
+    """What the input shows, as a clause."""
+    shares = audit.shares
+    if not any(shares.values()):
+        if not audit.is_empty:
+            return "the input shows no convolution's cost"
+        return "the input shows no convolution" if audit.findings else "there is nothing to audit"
+    cost = f"of the convolutions' {_basis(audit)}"
+    if shares[Verdict.YES]:
+        words = f"{percent(shares[Verdict.YES])} {cost} ran on Tensor Cores"
+        if shares[Verdict.LIKELY]:
+            words += f", and {percent(shares[Verdict.LIKELY])} likely did"
+    elif shares[Verdict.LIKELY]:
+        words = f"{percent(shares[Verdict.LIKELY])} {cost} likely ran on Tensor Cores"
+    elif shares[Verdict.NO]:
+        words = f"{percent(shares[Verdict.NO])} {cost} ran without Tensor Cores"
+    else:
+        return "the input cannot tell whether the convolutions ran on Tensor Cores"
+    if shares[Verdict.UNKNOWN]:
+        words += f"; for {percent(shares[Verdict.UNKNOWN])} the input cannot tell"
+    return words
+
+
+def summary(audit: Audit) -> Iterator[str]:
+    shares = audit.shares
+    if any(shares.values()):
+        figures = ", ".join(f"{verdict} {percent(share)}" for verdict, share in shares.items())
+        yield f"Tensor Cores by {_basis(audit)}: {figures}."
+
+
+def _basis(audit: Audit) -> str:
+    return "FLOPs" if audit.basis == "flops" else "GPU time"
+
+
+def _verdicts(audit: Audit) -> Iterator[Block]:
+    shares = audit.shares
+    if not any(shares.values()):
+        return
+    meanings = dict(_MEANINGS)
+    if thin := thin_share(audit):
+        meanings[Verdict.NO] += f" ({percent(thin)} depthwise or under 8 channels)"
+    yield Breakdown(
+        f"Convolutions, by {_basis(audit)}",
+        [Slice(str(verdict), share, verdict, meanings[verdict] if share else "") for verdict, share in shares.items()],
+        terminal_title=f"Tensor Cores, by the convolutions' {_basis(audit)}",
+    )
+
+
+def _profile_in_words(audit: Audit) -> Iterator[Block]:
+    if not audit.kernels:
+        return
+    if audit.gpu_time_us:
+        roles = ", ".join(f"{role} {percent(share)}" for role, share in audit.role_shares.items())
+        yield Text(f"Kernel time {duration(audit.gpu_time_us)}: {roles}")
+        math = audit.math_shares
+        if any(math.values()):
+            unknown = f", {percent(math[Verdict.UNKNOWN])} unknown" if math[Verdict.UNKNOWN] else ""
+            yield Text(f"{percent(math[Verdict.YES])} of the math kernels' time is on Tensor Cores{unknown}")
+    timed = by_cost(audit, (op for op in audit.convolutions if op.gpu_time_us and op.w))
+    if timed:
+        line = [*columns.operation_line(audit), columns.VERDICT]
+        yield Table(timed[:_LISTED], line, "Costliest convolutions (`cudnnaudit ops` lists all)")
+    else:
+        title = "Costliest kernels (`cudnnaudit ops` lists all)"
+        yield Table(audit.kernels[:_LISTED], columns.kernel_line(audit), title)
+
+
+def _profile_in_charts(audit: Audit) -> Iterator[Block]:
+    if audit.gpu_time_us:
+        roles, math = audit.role_shares, audit.math_shares
+        slices = [
+            Slice("Tensor Cores", roles[KernelRole.MATH] * math[Verdict.YES], "yes"),
+            Slice("other math", roles[KernelRole.MATH] * math[Verdict.NO], "no"),
+            Slice("math, unknown", roles[KernelRole.MATH] * math[Verdict.UNKNOWN], "unknown"),
+            Slice("layout conversion", roles[KernelRole.LAYOUT], "layout"),
+            Slice("other kernels", roles[KernelRole.OTHER], "other"),
+        ]
+        yield Breakdown(f"All kernel time, {duration(audit.gpu_time_us)}", slices)
+    bars = []
+    for op in by_cost(audit, audit.convolutions)[:_CHARTED]:
+        if cost := audit.costs[op.id]:
+            segments = [(cost - op.layout_us, op.tensor_cores), (op.layout_us, "layout")]
+            bars.append(Bar(columns.full_name(op), segments, percent(audit.share([op]))))
+    tones = dict.fromkeys(tone for bar in bars for length, tone in bar.segments if length)
+    legend = [(tone, "layout conversion" if tone == "layout" else f"Tensor Cores: {tone}") for tone in tones]
+    yield Chart(f"Costliest convolutions, by {_basis(audit)}", bars, legend)

@@ -1,0 +1,120 @@
+"""The columns of operations and kernels that several pages share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from cudnnaudit.model.audit import Operation, Run
+from cudnnaudit.model.names import Api, Verdict
+from cudnnaudit.model.wording import duration, kind_name, percent, plan_name, shapes, type_name
+from cudnnaudit.render.page import Cell, Column
+from cudnnaudit.render.terminal import clipped
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.kernels import Kernel
+
+_LAYER_WIDTH = 50
+_MOST_MODULES = 3
+_KERNEL_WIDTH = 90
+
+
+def place(run: Run, index: int | None, line: int | None) -> str:
+    """`file:line`, with the folder only where another input has the same name."""
+    if index is None:
+        return ""
+    path = run.inputs[index].path
+    name = os.path.basename(path)
+    is_unique = sum(os.path.basename(source.path) == name for source in run.inputs) == 1
+    file = name if is_unique else path
+    return f"{file}:{line}" if line else file
+
+
+def full_name(op: Operation) -> str:
+    """Its layer, kind and shapes, with single spaces."""
+    prefix = f"{op.name}: " if op.name else ""
+    return " ".join(f"{prefix}{kind_name(op.kind)} {shapes(op.problem)}".split())
+
+
+def layer(op: Operation) -> str:
+    """Its name; shortened where many modules pose the same problem."""
+    name = op.name or ""
+    modules = name.split(", ")
+    if len(modules) > _MOST_MODULES and op.plan.api is not Api.TENSORRT:
+        name = f"{modules[0]} +{len(modules) - 1}"
+    return name if len(name) <= _LAYER_WIDTH else f"…{name[1 - _LAYER_WIDTH :]}"
+
+
+def short_name(kernel_name: str) -> str:
+    return clipped(kernel_name.removeprefix("void "), _KERNEL_WIDTH)
+
+
+def verdict_cell(verdict: Verdict) -> Cell:
+    return Cell(str(verdict), tone=verdict)
+
+
+def time_cell(microseconds: float | None, unit: str = "") -> Cell:
+    return Cell(duration(microseconds), microseconds, unit) if microseconds else Cell("")
+
+
+def calls_cell(calls: int) -> Cell:
+    return Cell(f"{calls:,}", calls, "call" if calls == 1 else "calls")
+
+
+def _speed(op: Operation) -> Cell:
+    tflops = op.tflops
+    if not tflops:
+        return Cell("")
+    return Cell(f"{tflops:.0f}" if tflops >= 10 else f"{tflops:.2f}", tflops, "TFLOP/s")
+
+
+OPERATION: Column[Operation] = Column("operation", full_name)
+LAYER: Column[Operation] = Column("layer", layer)
+KIND: Column[Operation] = Column("kind", lambda op: kind_name(op.kind))
+TYPE: Column[Operation] = Column("type", lambda op: type_name(op.dtype))
+SHAPES: Column[Operation] = Column("x * w", lambda op: shapes(op.problem))
+LAYOUT: Column[Operation] = Column("layout", lambda op: str(op.problem.layout or ""))
+PLAN: Column[Operation] = Column("plan", lambda op: plan_name(op.plan))
+CALLS: Column[Operation] = Column("calls", lambda op: calls_cell(op.calls), is_number=True)
+EACH: Column[Operation] = Column("each", lambda op: time_cell(op.call_time_us, "each"), is_number=True)
+SPEED: Column[Operation] = Column("TFLOP/s", _speed, is_number=True)
+VERDICT: Column[Operation] = Column("Tensor Cores", lambda op: verdict_cell(op.tensor_cores))
+
+KERNEL_CALLS: Column[Kernel] = Column("calls", lambda kernel: calls_cell(kernel.calls), is_number=True)
+KERNEL_VERDICT: Column[Kernel] = Column("Tensor Cores", lambda kernel: verdict_cell(kernel.tensor_cores))
+
+
+def place_column(run: Run) -> Column[Operation]:
+    return Column("place", lambda op: place(run, op.input, op.first_line))
+
+
+def operation_line(run: Run) -> list[Column[Operation]]:
+    """An operation as one line of the terminal, but for its verdict."""
+
+    def logged_at(op: Operation) -> str:
+        return place(run, op.input, op.first_line) if op.first_line else ""
+
+    return [Column("place", logged_at), LAYER, KIND, SHAPES, CALLS, EACH, SPEED]
+
+
+def kernel_line(run: Run, name: Callable[[str], str] = short_name) -> list[Column[Kernel]]:
+    """A kernel as one line of the terminal."""
+
+    def time(kernel: Kernel) -> Cell:
+        return Cell("") if kernel.gpu_time_us is None else Cell(duration(kernel.gpu_time_us), kernel.gpu_time_us)
+
+    def share(kernel: Kernel) -> Cell:
+        if kernel.gpu_time_us is None:
+            return Cell("")
+        part = kernel.gpu_time_us / (run.gpu_time_us or 1)
+        return Cell(percent(part), part)
+
+    return [
+        Column("time", time, is_number=True),
+        Column("share", share, is_number=True),
+        KERNEL_CALLS,
+        Column("role", lambda kernel: str(kernel.role)),
+        KERNEL_VERDICT,
+        Column("name", lambda kernel: name(kernel.name)),
+    ]

@@ -1,0 +1,79 @@
+"""The page of `diff`."""
+
+from __future__ import annotations
+
+from cudnnaudit.model.assessment.comparison import comparison_standing
+from cudnnaudit.model.comparison import Change, Comparison, Difference, Side
+from cudnnaudit.model.wording import counted, duration
+from cudnnaudit.render.layouts import changes
+from cudnnaudit.render.page import Block, Column, Group, Medium, Page, Remarks, Table, Text
+
+_PURPOSES_LISTED = 5
+
+
+def page(comparison: Comparison) -> Page:
+    headline = _headline(comparison)
+    pattern = Text(f"{comparison.pattern}: {comparison.explanation}", wraps=True)
+    total = Change(name="everything", before_us=comparison.before.time_us, after_us=comparison.after.time_us, status="")
+    blocks: list[Block] = [
+        _sides(comparison),
+        Group([Text(headline, is_bold=True), pattern], medium=Medium.TERMINAL),
+        _environment(comparison),
+        _purposes(comparison),
+        changes.chart("One step, before and after", [total, *comparison.purposes[: changes.CHARTED]]),
+        changes.chart("The largest changes", comparison.changes[: changes.CHARTED]),
+        changes.table(comparison, "Changes", terminal_title="Changes, largest first"),
+        Remarks("Notes", comparison.notes),
+    ]
+    summary = [
+        f"{comparison.pattern.capitalize()}: {comparison.explanation}.",
+        f"Before: {_describe(comparison.before)}",
+        f"After: {_describe(comparison.after)}",
+    ]
+    return Page("diff", blocks, headline=headline, tone=comparison_standing(comparison), summary=summary)
+
+
+def _headline(comparison: Comparison) -> str:
+    sentences = []
+    if comparison.total_ratio:
+        sentences.append(f"After takes {comparison.total_ratio:.2f} times the {comparison.basis} of before.")
+    if comparison.lost_tensor_cores:
+        sentences.append(f"{counted(len(comparison.lost_tensor_cores), 'operation')} lost Tensor Cores.")
+    if sentences:
+        return " ".join(sentences)
+    if comparison.compared:
+        return f"{counted(len(comparison.changes), 'operation')} changed."
+    return "There is nothing to compare."
+
+
+def _step_time(side: Side) -> str:
+    return f"{duration(side.time_us)} a step" if side.time_us else ""
+
+
+def _describe(side: Side) -> str:
+    return ", ".join(fact for fact in (side.name, counted(side.steps, "step"), _step_time(side)) if fact)
+
+
+def _sides(comparison: Comparison) -> Table[str]:
+    sides = {"before": comparison.before, "after": comparison.after}
+    columns: list[Column[str]] = [
+        Column("side", str),
+        Column("run", lambda label: sides[label].name),
+        Column("steps", lambda label: counted(sides[label].steps, "step"), is_number=True),
+        Column("time", lambda label: _step_time(sides[label]), is_number=True),
+    ]
+    return Table(list(sides), columns, medium=Medium.TERMINAL)
+
+
+def _environment(comparison: Comparison) -> Table[Difference]:
+    what: Column[Difference] = Column("what", lambda each: each.key)
+    before: Column[Difference] = Column("before", lambda each: each.before)
+    after: Column[Difference] = Column("after", lambda each: each.after)
+    line = [what, before, Column("", lambda _: "→"), after]
+    return Table(comparison.environment, [what, before, after], "Around the work", terminal_columns=line)
+
+
+def _purposes(comparison: Comparison) -> Table[Change]:
+    purposes = comparison.purposes[:_PURPOSES_LISTED] if comparison.changes else ()
+    columns = [*changes.TIMES, changes.share_column(comparison), changes.WORK]
+    return Table(purposes, columns, "By kind of work", medium=Medium.TERMINAL)

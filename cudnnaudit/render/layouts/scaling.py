@@ -1,0 +1,104 @@
+"""The page of `scaling`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudnnaudit.model.assessment.comparison import series_standing
+from cudnnaudit.model.comparison import Regression, Series, Side
+from cudnnaudit.model.wording import duration, listed, percent
+from cudnnaudit.render.layouts import changes
+from cudnnaudit.render.page import (
+    Bar,
+    Block,
+    Card,
+    Cell,
+    Chart,
+    Column,
+    Fact,
+    Group,
+    Medium,
+    Page,
+    Remarks,
+    Table,
+    Text,
+)
+from cudnnaudit.render.terminal import bar
+
+
+def page(series: Series) -> Page:
+    headline = _headline(series)
+    blocks: list[Block] = [
+        _chart(series),
+        _runs(series),
+        Text(headline, is_bold=True, medium=Medium.TERMINAL),
+        *(block for regression in series.regressions for block in _regression(regression)),
+        Remarks("Notes", series.notes),
+    ]
+    return Page("scaling", blocks, headline=headline, tone=series_standing(series))
+
+
+def _headline(series: Series) -> str:
+    if series.regressions:
+        falls = f"Throughput falls at {listed(each.batch for each in series.regressions)}."
+    else:
+        falls = "Throughput never falls."
+    return f"Best batch size: {series.best.batch}. {falls}"
+
+
+def _throughput(run: Side) -> str:
+    return f"{run.items_per_second or 0:,.0f}"
+
+
+def _remark(series: Series, run: Side) -> Cell:
+    if run is series.best:
+        return Cell("best", tone="yes")
+    if any(each.run is run for each in series.regressions):
+        return Cell("falls", tone="no")
+    return Cell("", tone="other")
+
+
+def _chart(series: Series) -> Chart:
+    bars = []
+    for run in series.runs:
+        remark = _remark(series, run)
+        segment = (run.items_per_second or 0, remark.tone)
+        bars.append(Bar(f"batch {run.batch}", [segment], f"{_throughput(run)} {remark.text}"))
+    return Chart("Items a second, by batch size", bars)
+
+
+def _runs(series: Series) -> Table[Side]:
+    top = series.best.items_per_second or 1
+    figures: list[Column[Side]] = [
+        Column("batch", lambda run: str(run.batch), is_number=True),
+        Column(f"{series.basis} a step", lambda run: duration(run.time_us or 0), is_number=True),
+        Column("items a second", _throughput, is_number=True),
+    ]
+    remark: Column[Side] = Column("remark", lambda run: _remark(series, run))
+    drawn: Column[Side] = Column("", lambda run: bar((run.items_per_second or 0) / top))
+    return Table(
+        series.runs,
+        [*figures, remark, Column("run", lambda run: run.name)],
+        "Runs",
+        shows_headings=True,
+        terminal_title="",
+        terminal_columns=[*figures, remark.without_heading(), drawn],
+    )
+
+
+def _regression(regression: Regression) -> Iterator[Block]:
+    comparison = regression.comparison
+    why = (
+        f"Batch {regression.batch} has {percent(regression.fall)} less throughput than batch "
+        f"{regression.against.batch}; {comparison.pattern}: {comparison.explanation}. Times for one item:"
+    )
+    table = changes.table(comparison)
+    yield Group([Text(why, wraps=True), Group([table], indent=2)], medium=Medium.TERMINAL)
+    yield Card(
+        status="falls",
+        name="",
+        title=f"Batch {regression.batch}",
+        tone="error",
+        blocks=[Fact("why", why), changes.chart("", comparison.changes[: changes.CHARTED]), table],
+        medium=Medium.DOCUMENT,
+    )

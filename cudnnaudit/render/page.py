@@ -1,0 +1,193 @@
+"""What a page is made of. All text is plain: only the printers escape it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Flag
+from typing import Any, Generic, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+class Medium(Flag):
+    """Where a block shows."""
+
+    BRIEF = 1
+    """The terminal, with long lists folded."""
+    VERBOSE = 2
+    """The terminal, with nothing folded."""
+    DOCUMENT = 4
+    """Markdown and HTML."""
+    TERMINAL = BRIEF | VERBOSE
+    ALL = TERMINAL | DOCUMENT
+
+
+class Fold(NamedTuple):
+    """How the brief terminal shortens a list."""
+
+    most: int
+    slack: int = 0
+    """A list that is longer by no more than this stays whole."""
+    noun: str = ""
+    """What the line that counts the rest calls one of them."""
+    keeps: Collection[Any] = ()
+    """Items that show wherever they stand."""
+
+
+class Cell(NamedTuple):
+    text: str
+    value: float | None = None
+    """What it sorts by."""
+    unit: str = ""
+    """Follows the text where no heading says what it is."""
+    tone: str = ""
+    """A verdict, severity or other word that has a colour."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column(Generic[T]):
+    heading: str
+    read: Callable[[T], Cell | str]
+    is_number: bool = False
+
+    def cell(self, item: T) -> Cell:
+        cell = self.read(item)
+        return cell if isinstance(cell, Cell) else Cell(cell)
+
+    def without_heading(self) -> Column[T]:
+        return Column("", self.read, self.is_number)
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Generic[T]):
+    """A row for each item. Printers read only the rows that they show, and leave out empty columns."""
+
+    items: Sequence[T]
+    columns: Sequence[Column[T]]
+    title: str = ""
+    details: Callable[[T], dict[str, str]] | None = None
+    """Preformatted texts, by title, that a row opens to in HTML."""
+    is_index: bool = False
+    """It lists everything: sortable and filterable in HTML, and left out of a short Markdown report."""
+    medium: Medium = Medium.ALL
+
+    # The rest concerns only the terminal.
+    fold: Fold | None = None
+    shows_headings: bool = False
+    under_row: Callable[[T], Iterable[Block]] | None = None
+    terminal_title: str | None = None
+    terminal_columns: Sequence[Column[T]] = ()
+    """In place of `columns`, as `terminal_title` is in place of `title`."""
+
+
+class Text(NamedTuple):
+    text: str
+    label: str = ""
+    is_bold: bool = False
+    wraps: bool = False
+    medium: Medium = Medium.ALL
+
+
+class Fact(NamedTuple):
+    """A sentence with a one-word label. A document gathers a card's facts at its top."""
+
+    label: str
+    text: str
+    medium: Medium = Medium.ALL
+
+
+class Remarks(NamedTuple):
+    """A list of sentences. The terminal leaves out the title."""
+
+    title: str
+    lines: Sequence[str]
+    is_bold: bool = False
+    """Bold lines do not wrap."""
+    fold: Fold | None = None
+    medium: Medium = Medium.ALL
+
+
+class Slice(NamedTuple):
+    label: str
+    share: float
+    tone: str
+    remark: str = ""
+
+
+class Breakdown(NamedTuple):
+    """The parts of a whole: a bar for each in the terminal, and one stacked bar in HTML. Markdown draws nothing."""
+
+    title: str
+    slices: Sequence[Slice]
+    terminal_title: str | None = None
+    medium: Medium = Medium.ALL
+
+
+class Bar(NamedTuple):
+    label: str
+    segments: Sequence[tuple[float, str]]
+    """Lengths, each with its tone."""
+    caption: str = ""
+
+
+class Chart(NamedTuple):
+    """Horizontal bars on one scale. Only HTML draws it, so a page also gives its figures in words or a table."""
+
+    title: str
+    bars: Sequence[Bar]
+    legend: Sequence[tuple[str, str]] = ()
+    """Tones and their meanings."""
+    medium: Medium = Medium.DOCUMENT
+
+
+class Card(NamedTuple):
+    """One thing to attend to, with what belongs to it."""
+
+    status: str
+    name: str
+    title: str
+    tone: str
+    blocks: Sequence[Block]
+    aside: Text | None = None
+    """Follows the title."""
+    medium: Medium = Medium.ALL
+
+
+class Group(NamedTuple):
+    """Blocks that the terminal prints with no blank line between them."""
+
+    blocks: Sequence[Block]
+    indent: int = 0
+    medium: Medium = Medium.ALL
+
+
+class Deferred(NamedTuple):
+    """Blocks that are built only where they show."""
+
+    build: Callable[[], Iterable[Block]]
+    medium: Medium
+
+
+Block = Table[Any] | Text | Fact | Remarks | Breakdown | Chart | Card | Group | Deferred
+
+
+class Page(NamedTuple):
+    """Documents open with the headline and the summary; the terminal prints only the blocks."""
+
+    command: str
+    blocks: Sequence[Block]
+    headline: str = ""
+    tone: str = ""
+    summary: Sequence[str] = ()
+
+
+def visible(blocks: Iterable[Block], medium: Medium) -> Iterator[Block]:
+    """Those that show in the medium, with the deferred ones built."""
+    for block in blocks:
+        if medium not in block.medium:
+            continue
+        if isinstance(block, Deferred):
+            yield from visible(block.build(), medium)
+        else:
+            yield block

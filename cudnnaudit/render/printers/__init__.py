@@ -1,0 +1,1 @@
+"""Each prints any page in one format, and knows nothing of audits."""
