@@ -51,7 +51,7 @@ class Result:
         return self.to_text()
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.to_page().headline}>"
+        return f"<{type(self).__name__}: {self.to_page().masthead().headline}>"
 
 
 class Report(Result, Audit):

@@ -172,14 +172,19 @@ class Deferred(NamedTuple):
 Block = Table[Any] | Text | Fact | Remarks | Breakdown | Chart | Card | Group | Deferred
 
 
-class Page(NamedTuple):
-    """Documents open with the headline and the summary; the terminal prints only the blocks."""
+class Masthead(NamedTuple):
+    """What a document opens with."""
 
-    command: str
-    blocks: Sequence[Block]
     headline: str = ""
     tone: str = ""
     summary: Sequence[str] = ()
+
+
+class Page(NamedTuple):
+    command: str
+    blocks: Sequence[Block]
+    masthead: Callable[[], Masthead] = Masthead
+    """Built on demand, since the terminal prints only the blocks."""
 
 
 def visible(blocks: Iterable[Block], medium: Medium) -> Iterator[Block]:

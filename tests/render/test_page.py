@@ -16,7 +16,7 @@ WEIGHT = Column("weight", lambda grams: Cell(f"{grams:,}", grams, "g"), is_numbe
 
 
 def page(*blocks):
-    return Page("weigh", blocks, headline="Fruit")
+    return Page("weigh", blocks)
 
 
 def test_a_unit_shows_only_where_no_heading_does():

@@ -6,7 +6,7 @@ from cudnnaudit.model.assessment.comparison import comparison_standing
 from cudnnaudit.model.comparison import Change, Comparison, Difference, Side
 from cudnnaudit.model.wording import counted, duration
 from cudnnaudit.render.layouts import changes
-from cudnnaudit.render.page import Block, Column, Group, Medium, Page, Remarks, Table, Text
+from cudnnaudit.render.page import Block, Column, Group, Masthead, Medium, Page, Remarks, Table, Text
 
 _PURPOSES_LISTED = 5
 
@@ -30,7 +30,7 @@ def page(comparison: Comparison) -> Page:
         f"Before: {_describe(comparison.before)}",
         f"After: {_describe(comparison.after)}",
     ]
-    return Page("diff", blocks, headline=headline, tone=comparison_standing(comparison), summary=summary)
+    return Page("diff", blocks, lambda: Masthead(headline, comparison_standing(comparison), summary))
 
 
 def _headline(comparison: Comparison) -> str:

@@ -24,6 +24,7 @@ from cudnnaudit.render.page import (
     Fact,
     Fold,
     Group,
+    Masthead,
     Medium,
     Page,
     Remarks,
@@ -47,13 +48,9 @@ def page(result: Reproductions) -> Page:
         Text(tally, medium=Medium.TERMINAL),
         Deferred(lambda: [*overview.blocks(audit), *check.appendix(audit)], Medium.DOCUMENT),
     ]
-    return Page(
-        "reproduce",
-        blocks,
-        headline=f"Findings: {tally}" if result.findings else tally,
-        tone=audit_assessment.standing(audit),
-        summary=[f"{where}.", *result.warnings, f"In the input, {overview.claim(audit)}."],
-    )
+    headline = f"Findings: {tally}" if result.findings else tally
+    summary = [f"{where}.", *result.warnings, f"In the input, {overview.claim(audit)}."]
+    return Page("reproduce", blocks, lambda: Masthead(headline, audit_assessment.standing(audit), summary))
 
 
 def _tally(result: Reproductions) -> str:

@@ -17,6 +17,7 @@ from cudnnaudit.render.page import (
     Column,
     Fact,
     Group,
+    Masthead,
     Medium,
     Page,
     Remarks,
@@ -35,7 +36,7 @@ def page(series: Series) -> Page:
         *(block for regression in series.regressions for block in _regression(regression)),
         Remarks("Notes", series.notes),
     ]
-    return Page("scaling", blocks, headline=headline, tone=series_standing(series))
+    return Page("scaling", blocks, lambda: Masthead(headline, series_standing(series)))
 
 
 def _headline(series: Series) -> str:

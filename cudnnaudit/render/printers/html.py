@@ -26,7 +26,12 @@ def render(page: Page, _terminal: Terminal = PLAIN, *, folded: bool = True) -> s
     script = _asset("page.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     assets = {"style": Markup(_asset("page.css")), "script": Markup(script), "digest": digest}
-    return _template().render(page=page, version=__version__, most_rows=_MOST_ROWS, **assets).lstrip() + "\n"
+    return (
+        _template()
+        .render(page=page, masthead=page.masthead(), version=__version__, most_rows=_MOST_ROWS, **assets)
+        .lstrip()
+        + "\n"
+    )
 
 
 def render_frame(page: Page) -> str:

@@ -20,9 +20,10 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def render(page: Page, _terminal: Terminal = PLAIN, *, folded: bool = True) -> str:
+    masthead = page.masthead()
     sections = [
-        f"## cudnnaudit {page.command}: {escape(page.headline)}",
-        *map(escape, page.summary),
+        f"## cudnnaudit {page.command}: {escape(masthead.headline)}",
+        *map(escape, masthead.summary),
         *_sections(flattened(page.blocks), folded),
     ]
     return "\n\n".join(section for section in sections if section) + "\n"

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from cudnnaudit.model.assessment.audit import standing
 from cudnnaudit.model.audit import Audit
-from cudnnaudit.render.layouts.check import findings, inputs, overview, tables
-from cudnnaudit.render.page import Block, Page, Remarks
+from cudnnaudit.render.layouts.check import findings, inputs, overview
+from cudnnaudit.render.page import Block, Deferred, Masthead, Medium, Page, Remarks
 
 
 def page(audit: Audit) -> Page:
-    claim = overview.claim(audit)
     blocks = [
         inputs.opening(audit),
         *overview.blocks(audit),
@@ -17,9 +16,20 @@ def page(audit: Audit) -> Page:
         *appendix(audit),
         findings.closing(audit),
     ]
+    return Page("check", blocks, lambda: _masthead(audit))
+
+
+def _masthead(audit: Audit) -> Masthead:
+    claim = overview.claim(audit)
     summary = [findings.tally(audit), *overview.summary(audit)]
-    return Page("check", blocks, headline=claim[0].upper() + claim[1:], tone=standing(audit), summary=summary)
+    return Masthead(claim[0].upper() + claim[1:], standing(audit), summary)
 
 
 def appendix(audit: Audit) -> list[Block]:
-    return [Remarks("Notes", audit.notes), tables.indexes(audit), inputs.listing(audit)]
+    return [Remarks("Notes", audit.notes), Deferred(lambda: _references(audit), Medium.DOCUMENT)]
+
+
+def _references(audit: Audit) -> list[Block]:
+    from cudnnaudit.render.layouts.check import tables  # Late, so that the terminal does not load it.
+
+    return [tables.operations(audit), tables.kernels(audit), inputs.listing(audit)]

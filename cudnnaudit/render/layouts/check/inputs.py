@@ -6,7 +6,7 @@ from collections import Counter
 
 from cudnnaudit.model.audit import Audit, Input
 from cudnnaudit.model.wording import counted, duration, kind_name
-from cudnnaudit.render.page import Block, Deferred, Fold, Group, Medium, Remarks, Text
+from cudnnaudit.render.page import Block, Fold, Group, Medium, Remarks, Text
 
 _FOLD = Fold(9, slack=1, noun="input")
 
@@ -17,7 +17,7 @@ def opening(audit: Audit) -> Block:
 
 
 def listing(audit: Audit) -> Block:
-    return Deferred(lambda: [Remarks("Inputs", [*_totals(audit), *map(_describe, audit.inputs)])], Medium.DOCUMENT)
+    return Remarks("Inputs", [*_totals(audit), *map(_describe, audit.inputs)])
 
 
 def _describe(source: Input) -> str:

@@ -8,17 +8,13 @@ from cudnnaudit.model.assessment.audit import by_cost
 from cudnnaudit.model.audit import Audit, Operation
 from cudnnaudit.model.wording import percent
 from cudnnaudit.render.layouts import columns, records
-from cudnnaudit.render.page import Block, Cell, Column, Deferred, Medium, Table
+from cudnnaudit.render.page import Cell, Column, Table
 
 if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Kernel
 
 
-def indexes(audit: Audit) -> Block:
-    return Deferred(lambda: [_operations(audit), _kernels(audit)], Medium.DOCUMENT)
-
-
-def _operations(audit: Audit) -> Table[Operation]:
+def operations(audit: Audit) -> Table[Operation]:
     def name(op: Operation) -> str:
         return f"{columns.full_name(op)} (trial)" if op.trial else columns.full_name(op)
 
@@ -49,7 +45,7 @@ def _operations(audit: Audit) -> Table[Operation]:
     return Table(by_cost(audit, audit.operations), shown, "Operations", details=details, is_index=True)
 
 
-def _kernels(audit: Audit) -> Table[Kernel]:
+def kernels(audit: Audit) -> Table[Kernel]:
     shown: list[Column[Kernel]] = [
         columns.KERNEL_VERDICT,
         Column("time", lambda kernel: columns.time_cell(kernel.gpu_time_us), is_number=True),
