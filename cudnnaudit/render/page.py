@@ -1,7 +1,6 @@
 """What a page is made of. All text is plain: only the printers escape it."""
 
-from __future__ import annotations
-
+# Annotations are not postponed here: NamedTuple would compile each one, on every start of the command.
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Flag
@@ -45,7 +44,7 @@ class Cell(NamedTuple):
     """A verdict, severity or other word that has a colour."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Column(Generic[T]):
     heading: str
     read: Callable[[T], Cell | str]
@@ -55,11 +54,11 @@ class Column(Generic[T]):
         cell = self.read(item)
         return cell if isinstance(cell, Cell) else Cell(cell)
 
-    def without_heading(self) -> Column[T]:
+    def without_heading(self) -> "Column[T]":
         return Column("", self.read, self.is_number)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Table(Generic[T]):
     """A row for each item. Printers read only the rows that they show, and leave out empty columns."""
 
@@ -75,7 +74,7 @@ class Table(Generic[T]):
     # The rest concerns only the terminal.
     fold: Fold | None = None
     shows_headings: bool = False
-    under_row: Callable[[T], Iterable[Block]] | None = None
+    under_row: Callable[[T], Iterable["Block"]] | None = None
     terminal_title: str | None = None
     terminal_columns: Sequence[Column[T]] = ()
     """In place of `columns`, as `terminal_title` is in place of `title`."""
@@ -148,7 +147,7 @@ class Card(NamedTuple):
     name: str
     title: str
     tone: str
-    blocks: Sequence[Block]
+    blocks: Sequence["Block"]
     aside: Text | None = None
     """Follows the title."""
     medium: Medium = Medium.ALL
@@ -157,7 +156,7 @@ class Card(NamedTuple):
 class Group(NamedTuple):
     """Blocks that the terminal prints with no blank line between them."""
 
-    blocks: Sequence[Block]
+    blocks: Sequence["Block"]
     indent: int = 0
     medium: Medium = Medium.ALL
 
@@ -165,7 +164,7 @@ class Group(NamedTuple):
 class Deferred(NamedTuple):
     """Blocks that are built only where they show."""
 
-    build: Callable[[], Iterable[Block]]
+    build: Callable[[], Iterable["Block"]]
     medium: Medium
 
 

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 from cudnnaudit.model.audit import Audit, Finding, Input, Operation
 from cudnnaudit.model.names import Verdict
 from cudnnaudit.model.problems import Dims, Tensor
+from cudnnaudit.model.schema import SCHEMA_VERSION
 
 if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Classification, Kernel
-
-SCHEMA_VERSION = 1
 
 
 def _text(value: object) -> str | None:

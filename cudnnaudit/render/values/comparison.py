@@ -10,7 +10,7 @@ from cudnnaudit.render.values import audit
 
 def diff_document(found: Comparison) -> dict[str, Any]:
     return {
-        "schema_version": audit.SCHEMA_VERSION,
+        "schema_version": found.schema_version,
         "before": _side(found.before),
         "after": _side(found.after),
         "basis": found.basis,
@@ -24,7 +24,7 @@ def diff_document(found: Comparison) -> dict[str, Any]:
 
 def scaling_document(found: Series) -> dict[str, Any]:
     return {
-        "schema_version": audit.SCHEMA_VERSION,
+        "schema_version": found.schema_version,
         "basis": found.basis,
         "best_batch": found.best.batch,
         "runs": [{**_side(run), "items_per_second": run.items_per_second} for run in found.runs],
