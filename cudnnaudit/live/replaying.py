@@ -58,7 +58,8 @@ def reproduce(
         findings = tuple(bench.finding(finding, limit) for finding in report.findings)
     if not any(finding.gains for finding in findings):
         return Reproduction(report, machine, findings)
-    return Reproduction(report, machine, findings, warnings=tuple(monitor.warnings()), notes=(_UNSEEN,))
+    machine = replace(machine, warnings=tuple(monitor.warnings()))
+    return Reproduction(report, machine, findings, warnings=machine.warnings, notes=(_UNSEEN,))
 
 
 class _Bench:
@@ -132,7 +133,7 @@ class _Bench:
                     with_errors = False
                 else:
                     results.update(dict.fromkeys(_spoilt(error.stage, rest), ReplayMeasurement(failure=str(error))))
-        return {each: results[variant] for each, variant in variants.items()}
+        return {each: replace(results[variant], fixes=each) for each, variant in variants.items()}
 
     def _ask(self, child: Child, *request: Any) -> Any:
         """Several findings can name one convolution. What failed is not tried again either."""

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cudnnaudit.model.audit import Audit, Finding, Operation
+from cudnnaudit.model.audit import Audit, Finding, Input, KernelTime, Operation
+from cudnnaudit.model.delegation import Delegated
 from cudnnaudit.model.gpu import Gpu
-from cudnnaudit.model.names import Verdict, Word
+from cudnnaudit.model.kernels import Kernel
+from cudnnaudit.model.names import Severity, Verdict, Word
 from cudnnaudit.model.records import Version
+from cudnnaudit.model.workload import Workload
 
 
 class Outcome(Word):
@@ -42,6 +45,16 @@ class Machine:
     torch: str
     driver: str | None = None
     uuid: str | None = None
+    warnings: tuple[str, ...] = ()
+    """Why its timings may be unreliable."""
+
+    @property
+    def cudnn_version(self) -> Version | None:
+        return self.cudnn
+
+    @property
+    def torch_version(self) -> str:
+        return self.torch
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +75,11 @@ class ReplayMeasurement:
     """Relative to a higher-precision result, in the L2 norm."""
     tensor_cores: Verdict = Verdict.UNKNOWN
     failure: str | None = None
+    fixes: Fixes = ()
+
+    @property
+    def time_us(self) -> Timing | None:
+        return self.timing
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +111,14 @@ class Gain:
     """`faster` or `slower` beyond noise, else `same`; `wrong` where the result is; `failed` where nothing ran."""
 
     @property
+    def before_us(self) -> Timing:
+        return self.before
+
+    @property
+    def after_us(self) -> Timing:
+        return self.after
+
+    @property
     def speedup(self) -> float:
         return self.before.median / self.after.median
 
@@ -113,9 +139,16 @@ class ReplayedFinding:
     """The first, with no fixes, is the convolutions as they ran."""
     recommended: Gain | None = None
 
-    @property
-    def rule(self) -> str:
-        return self.finding.rule
+    rule = Delegated[str]("finding")
+    severity = Delegated[Severity]("finding")
+    message = Delegated[str]("finding")
+    fix = Delegated[str]("finding")
+    operations = Delegated[tuple[int, ...]]("finding")
+    kernels = Delegated[tuple[str, ...]]("finding")
+    share = Delegated[float | None]("finding")
+    input = Delegated[int | None]("finding")
+    line = Delegated[int | None]("finding")
+    known = Delegated[bool | None]("finding")
 
     @property
     def timed(self) -> list[Replay]:
@@ -131,3 +164,11 @@ class Reproductions:
     warnings: tuple[str, ...] = ()
     """Why the timings may be unreliable."""
     notes: tuple[str, ...] = ()
+    """What a replay cannot see."""
+
+    schema_version = Delegated[int]("audit")
+    inputs = Delegated[tuple[Input, ...]]("audit")
+    summary = Delegated[Workload]("audit")
+    operations = Delegated[tuple[Operation, ...]]("audit")
+    kernels = Delegated[tuple[Kernel, ...]]("audit")
+    profile = Delegated[KernelTime | None]("audit")

@@ -22,7 +22,6 @@ FORMAT = "torch-trace"
 _OPERATOR_CATEGORIES = {"cpu_op", "Operator"}
 _LAUNCH_CATEGORIES = {"cuda_runtime", "cuda_driver", "Runtime"}
 _KERNEL_CATEGORIES = {"kernel", "Kernel"}
-_FAMILY_OPERATOR = re.compile("|".join(family.operators for family in FAMILIES.values()))
 _NAMED_OPERATOR = re.compile(r"\w+::\w+|triton_\w+")
 """Not the autograd nodes and compiled regions that enclose them."""
 _NOT_NVIDIA = re.compile(r"AMD|Radeon|Instinct|Intel", re.I)
@@ -88,6 +87,7 @@ class _Trace:
         self.steps: set[str] = set()
         self.every: list[Operator] = []
         self._every_operator = every_operator
+        self._family_operator = re.compile("|".join(family.operators for family in FAMILIES.values()))
         self.totals = Totals()
         self.operators: list[Operator] = []
         self.kernels: list[tuple[int | None, str, float]] = []
@@ -118,14 +118,14 @@ class _Trace:
                     self._repeated.setdefault(correlation, deque()).append(launch)
         elif event.name.startswith("ProfilerStep#"):
             self.steps.add(event.name)
-        elif event.cat in _OPERATOR_CATEGORIES and (self._every_operator or _FAMILY_OPERATOR.match(event.name)):
+        elif event.cat in _OPERATOR_CATEGORIES and (self._every_operator or self._family_operator.match(event.name)):
             start, arguments = float(event.ts), _read_arguments(event)
             arguments = self._arguments.setdefault(arguments, arguments)
             where = (_number(event.pid), _number(event.tid))
             operator = Operator(
                 start, start + plausible_us(float(event.dur)), sys.intern(event.name), *where, arguments
             )
-            if _FAMILY_OPERATOR.match(event.name):
+            if self._family_operator.match(event.name):
                 self.operators.append(operator)
             if self._every_operator and _NAMED_OPERATOR.fullmatch(event.name):
                 self.every.append(operator)
