@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from cudnnaudit.errors import AuditError, InputError, MissingError, UsageError
+from cudnnaudit.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from cudnnaudit.api import check, parse
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from cudnnaudit.readers.cudnn_log.log import Log
     from cudnnaudit.report import Report
 
-__version__ = "0.1.0"
 __all__ = [
     "AuditError",
     "Diff",

@@ -73,7 +73,7 @@ class Report(Result, Audit):
     def to_frame(self) -> pd.DataFrame:
         """One row for each operation, with the columns of the JSON's `operations`.
 
-        Lists are tuples and `knobs` is a tuple of pairs, so that any column can be grouped by.
+        Lists are tuples, so that their columns can be grouped by.
         """
         import pandas as pd
 
@@ -85,6 +85,4 @@ class Report(Result, Audit):
 
 
 def _hashable(value: object) -> object:
-    if isinstance(value, dict):
-        return tuple(value.items())
     return tuple(value) if isinstance(value, list) else value

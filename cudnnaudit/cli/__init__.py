@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from cudnnaudit import __version__
 from cudnnaudit.cli.console import Exit, complain
 from cudnnaudit.errors import AuditError
+from cudnnaudit.version import __version__
 
 _COMMANDS = ("check", "run", "reproduce", "diff", "scaling", "ops", "kernel", "explain")
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cudnnaudit.compare import family_traits
 from cudnnaudit.compare.subject import KERNELS, Subject
 
 
@@ -50,7 +49,7 @@ class Granularity:
             operations=all(each.operations for each in subjects),
             own_operations=all(each.profiles for each in subjects),
             timed_operations=basis == KERNELS and all(any(op.launches for op in each.operations) for each in subjects),
-            operation_shapes=not any(map(family_traits.lacks_shapes, problems)),
+            operation_shapes=not any(problem.lacks_shapes for problem in problems),
             operators=all(each.operators for each in subjects),
             operator_shapes=all(any(operator.arguments for operator in each.operators) for each in subjects),
             across_batches=len(batches) > 1,

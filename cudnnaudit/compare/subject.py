@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import mode
 
-from cudnnaudit.compare import family_traits
 from cudnnaudit.errors import UsageError
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.engines import Latency, TensorRTEngine
@@ -75,7 +74,7 @@ class Subject:
         """The batch size that most operations show; without any, the first dim of most operators' input."""
         if self.engine:
             return self.engine.batch
-        shown = [family_traits.shown_batch(op.problem) for op in self.operations]
+        shown = [op.problem.samples for op in self.operations]
         sizes = [size for size in shown if size is not None]
         if not sizes:
             inputs = [operator.arguments[0].dims for operator in self.operators if operator.arguments]

@@ -95,6 +95,20 @@ class Severity(Word):
         return ("note", "warning", "error").index(self.value)
 
 
+class Fix(Word):
+    """Labels of the remedies' fixes. Stored reports hold them, so they keep their spelling."""
+
+    CUDNN = "cuDNN on"
+    TENSOR_OP = "tensor-op math"
+    TF32 = "TF32"
+    FP16 = "FP16"
+    BF16 = "BF16"
+    ALIGNMENT = "aligned pointers"
+    CHANNELS_LAST = "channels_last"
+    PADDING = "padded channels"
+    AUTOTUNING = "autotuning"
+
+
 class LogLevel(Word):
     """The letter before a record's exclamation mark."""
 

@@ -143,6 +143,16 @@ class Problem:
         return False
 
     @property
+    def lacks_shapes(self) -> bool:
+        """It comes from a trace that was made without `record_shapes`."""
+        return False
+
+    @property
+    def samples(self) -> int | None:
+        """The run's batch size, where this problem is a good witness of it."""
+        return None
+
+    @property
     def shape(self) -> str:
         """Its sizes in words."""
         return "  ".join(filter(None, self._shape_parts())) or "shapes not recorded"

@@ -9,6 +9,7 @@ from cudnnaudit.model.audit import Audit, Finding, Input, KernelTime, Operation
 from cudnnaudit.model.delegation import Delegated
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.kernels import Kernel
+from cudnnaudit.model.names import Fix as Fix
 from cudnnaudit.model.names import Severity, Verdict, Word
 from cudnnaudit.model.records import Version
 from cudnnaudit.model.workload import Workload
@@ -18,20 +19,6 @@ class Outcome(Word):
     REPRODUCED = "reproduced"
     NOT_REPRODUCED = "not reproduced"
     NOT_REPLAYABLE = "not replayable"
-
-
-class Fix(Word):
-    """Labels of the remedies' fixes. Stored reports hold them, so they keep their spelling."""
-
-    CUDNN = "cuDNN on"
-    TENSOR_OP = "tensor-op math"
-    TF32 = "TF32"
-    FP16 = "FP16"
-    BF16 = "BF16"
-    ALIGNMENT = "aligned pointers"
-    CHANNELS_LAST = "channels_last"
-    PADDING = "padded channels"
-    AUTOTUNING = "autotuning"
 
 
 Fixes = tuple[str, ...]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from cudnnaudit.model.names import Api, Kind
 from cudnnaudit.model.plans import Plan
-from cudnnaudit.model.problems import Dims, Problem
+from cudnnaudit.model.problems import Dims
 
 _KIND_WORDS = {"conv": "", "rnn": "RNN", "fwd": "forward", "bwd": "backward"}
 _TYPES = {"float16": "FP16", "bfloat16": "BF16", "float32": "FP32", "float64": "FP64"}
@@ -63,10 +63,6 @@ def type_name(dtype: str | None) -> str:
 
 def dims(sizes: Dims) -> str:
     return "×".join(map(str, sizes))
-
-
-def shapes(problem: Problem) -> str:
-    return problem.shape
 
 
 def algo_name(algo: str) -> str:

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from cudnnaudit.families.convolution.case import ConvolutionCase
-from cudnnaudit.model.names import CONVOLUTION, PYTORCH, Layout
+from cudnnaudit.model.names import CONVOLUTION, PYTORCH, Fix, Layout
 from cudnnaudit.model.operations import Observation
-from cudnnaudit.model.reproduction import Fix
 from cudnnaudit.remedies.remedy import (
     ELSEWHERE,
     FixRole,

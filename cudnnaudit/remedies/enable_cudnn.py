@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from cudnnaudit.families.convolution.case import ConvolutionCase
-from cudnnaudit.model.names import CONVOLUTION, PYTORCH, Api
-from cudnnaudit.model.reproduction import Fix
+from cudnnaudit.model.names import CONVOLUTION, PYTORCH, Api, Fix
 from cudnnaudit.remedies.remedy import (
     FixRole,
     Remedy,

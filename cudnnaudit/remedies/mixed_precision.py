@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.model import plans
-from cudnnaudit.model.names import CONVOLUTION, PYTORCH, TENSORRT
-from cudnnaudit.model.reproduction import Fix
+from cudnnaudit.model.names import CONVOLUTION, PYTORCH, TENSORRT, Fix
 from cudnnaudit.remedies.remedy import (
     FixRole,
     Operations,

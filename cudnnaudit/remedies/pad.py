@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from cudnnaudit.families.convolution import support
 from cudnnaudit.families.convolution.case import ConvolutionCase
-from cudnnaudit.model.names import CONVOLUTION
-from cudnnaudit.model.reproduction import Fix
+from cudnnaudit.model.names import CONVOLUTION, Fix
 from cudnnaudit.remedies.remedy import (
     FixRole,
     Remedy,

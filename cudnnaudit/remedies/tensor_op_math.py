@@ -6,9 +6,8 @@ from collections.abc import Mapping
 
 from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.model import plans
-from cudnnaudit.model.names import CONVOLUTION
+from cudnnaudit.model.names import CONVOLUTION, Fix
 from cudnnaudit.model.problems import HALF_TYPES
-from cudnnaudit.model.reproduction import Fix
 from cudnnaudit.remedies.remedy import (
     C_API,
     FixRole,

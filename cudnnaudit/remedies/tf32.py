@@ -7,9 +7,8 @@ from dataclasses import replace
 
 from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.model import plans
-from cudnnaudit.model.names import CONVOLUTION, JAX, PYTORCH, Verdict
+from cudnnaudit.model.names import CONVOLUTION, JAX, PYTORCH, Fix, Verdict
 from cudnnaudit.model.operations import Observation
-from cudnnaudit.model.reproduction import Fix
 from cudnnaudit.remedies.remedy import (
     C_API,
     FixRole,

@@ -76,8 +76,8 @@ def test_the_terminal_report_loads_no_other_printer():
     assert done.stdout == "set()\n"
 
 
-def test_a_frame_groups_by_any_column():
+def test_a_frame_groups_by_its_lists():
     frame = check(legacy() * 2 + graph(x=(8, 30, 9, 9), w=(64, 30, 3, 3))).to_frame()
     calls = frame.groupby(["x", "w"]).calls.sum()
     assert calls[(8, 30, 9, 9), (64, 30, 3, 3)] == 1 and calls.sum() == 3
-    assert all(frame.groupby(column, dropna=False).calls.sum().sum() == 3 for column in frame.columns)
+    assert all(frame.groupby(column, dropna=False).calls.sum().sum() == 3 for column in frame.columns.drop("knobs"))

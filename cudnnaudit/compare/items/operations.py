@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
-from cudnnaudit.compare import family_traits
 from cudnnaudit.compare.granularity import Granularity
 from cudnnaudit.compare.items.item import Item, as_fact
 from cudnnaudit.compare.subject import Subject
@@ -14,7 +13,7 @@ from cudnnaudit.evidence.kernel_names import short_name
 from cudnnaudit.model.audit import Operation
 from cudnnaudit.model.names import Api, KernelRole, Verdict
 from cudnnaudit.model.profiles import Launch
-from cudnnaudit.model.wording import algo_name, kind_name, shapes, type_name
+from cudnnaudit.model.wording import algo_name, kind_name, type_name
 
 _FACTS_WITHOUT_SHAPES = ("precision", "library")
 """An item without shapes holds many problems, whose kernels and engines are too many to compare."""
@@ -37,7 +36,7 @@ def operation_facts(ops: Sequence[Operation]) -> dict[str, str]:
     kernels = [name for op in outside_tensorrt for name in op.kernels]
     values: dict[str, Iterable[object]] = {
         "precision": (_precision(op) for op in ops),
-        "layout": (family_traits.telling_layout(op.problem) for op in ops),
+        "layout": (op.layout for op in ops if not _is_one_pixel(op)),
         "library": ("PyTorch's own" if op.plan.api is Api.FRAMEWORK else "cuDNN" for op in outside_tensorrt),
         "API": (op.plan.api for op in ops if op.plan.api in (Api.LEGACY, Api.GRAPH)),
         "math type": (op.math_type.removeprefix("CUDNN_") for op in ops if op.math_type),
@@ -52,21 +51,21 @@ def operation_facts(ops: Sequence[Operation]) -> dict[str, str]:
 def _key(op: Operation, granularity: Granularity) -> Hashable:
     if not granularity.operation_shapes:
         return op.kind
-    return family_traits.geometry(op.problem, without_batch=granularity.across_batches)
+    return op.problem.likeness(any_batch=granularity.across_batches)
 
 
 def _item(key: Hashable, ops: Sequence[Operation], granularity: Granularity) -> Item:
     first = ops[0]
     facts = operation_facts(ops)
     if granularity.operation_shapes:
-        name = " ".join([kind_name(first.kind), *shapes(first.problem).split()])
+        name = " ".join([kind_name(first.kind), *first.problem.shape.split()])
     else:
         name = f"all {kind_name(first.kind)} calls"
         facts = {fact: facts[fact] for fact in _FACTS_WITHOUT_SHAPES}
     item = Item(
         key,
         name,
-        purpose=family_traits.purpose(first.problem),
+        purpose=first.problem.purpose,
         calls=sum(op.calls for op in ops),
         facts=facts,
         verdict=_commonest_verdict(ops),
@@ -94,3 +93,8 @@ def _precision(op: Operation) -> str:
     if op.problem.operand_type == "float32" and op.tensor_cores is Verdict.YES:
         return "TF32"
     return type_name(op.problem.operand_type)
+
+
+def _is_one_pixel(op: Operation) -> bool:
+    """Then it is the same in every layout."""
+    return op.x is not None and set(op.x.dims[2:]) == {1}

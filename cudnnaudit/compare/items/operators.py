@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from cudnnaudit.compare import family_traits
 from cudnnaudit.compare.granularity import Granularity
 from cudnnaudit.compare.items.item import Item, as_fact
 from cudnnaudit.compare.subject import Subject
@@ -61,7 +60,7 @@ def _gpu_item(key: OperatorKey, calls: Sequence[Sequence[Launch]], granularity: 
             kernel_times[launch.name] += launch.duration_us
     costliest = classify_kernel(max(kernel_times, key=lambda kernel: kernel_times[kernel]))
     group = key.name
-    if granularity.timed_operations and family_traits.is_convolution_operator(key.name):
+    if granularity.timed_operations and "conv" in key.name:
         group += " (bias, casts and copies)"  # The convolution's own kernels are in the operation's item.
     item = Item(
         key,

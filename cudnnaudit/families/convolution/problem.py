@@ -46,6 +46,14 @@ class Convolution(Problem):
             return self.channels[0] < LEAST_CHANNELS
         return self.x is not None and len(self.x.dims) > 1 and self.x.dims[1] < LEAST_CHANNELS
 
+    @property
+    def lacks_shapes(self) -> bool:
+        return self.w is None
+
+    @property
+    def samples(self) -> int | None:
+        return self.x.dims[0] if self.x and self.x.dims else None
+
     def _shape_parts(self) -> list[str]:
         """`32×256×56×56 * 128×256×1×1  stride 2`, with only what differs from the usual."""
         parts = super()._shape_parts()

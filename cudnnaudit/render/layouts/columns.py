@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Api, Verdict
-from cudnnaudit.model.wording import duration, kind_name, percent, plan_name, shapes, type_name
+from cudnnaudit.model.wording import duration, kind_name, percent, plan_name, type_name
 from cudnnaudit.render.page import Cell, Column
 from cudnnaudit.render.terminal import clipped
 
@@ -34,7 +34,7 @@ def place(run: Run, index: int | None, line: int | None) -> str:
 def full_name(op: Operation) -> str:
     """Its layer, kind and shapes, with single spaces."""
     prefix = f"{op.name}: " if op.name else ""
-    return " ".join(f"{prefix}{kind_name(op.kind)} {shapes(op.problem)}".split())
+    return " ".join(f"{prefix}{kind_name(op.kind)} {op.problem.shape}".split())
 
 
 def layer(op: Operation) -> str:
@@ -73,7 +73,7 @@ OPERATION: Column[Operation] = Column("operation", full_name)
 LAYER: Column[Operation] = Column("layer", layer)
 KIND: Column[Operation] = Column("kind", lambda op: kind_name(op.kind))
 TYPE: Column[Operation] = Column("type", lambda op: type_name(op.dtype))
-SHAPES: Column[Operation] = Column("x * w", lambda op: shapes(op.problem))
+SHAPES: Column[Operation] = Column("x * w", lambda op: op.problem.shape)
 LAYOUT: Column[Operation] = Column("layout", lambda op: str(op.problem.layout or ""))
 PLAN: Column[Operation] = Column("plan", lambda op: plan_name(op.plan))
 CALLS: Column[Operation] = Column("calls", lambda op: calls_cell(op.calls), is_number=True)

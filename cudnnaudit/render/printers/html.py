@@ -12,11 +12,11 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from cudnnaudit import __version__
 from cudnnaudit.model.wording import percent
 from cudnnaudit.render.page import Bar, Breakdown, Chart, Page, Table
 from cudnnaudit.render.printers.document import Row, card_parts, flattened, grid
 from cudnnaudit.render.terminal import PLAIN, Terminal, printable
+from cudnnaudit.version import __version__
 
 _MOST_ROWS = 2000
 

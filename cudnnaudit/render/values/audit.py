@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from cudnnaudit.model.audit import Audit, Finding, Input, Operation
 from cudnnaudit.model.names import Verdict
 from cudnnaudit.model.problems import Dims, Tensor
-from cudnnaudit.model.schema import SCHEMA_VERSION
 
 if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Classification, Kernel
@@ -62,6 +61,7 @@ OPERATION_KEYS: dict[str, Callable[[Operation], Any]] = {
     "gpu_time_us": lambda op: op.gpu_time_us,
     "timed_calls": lambda op: op.timed_calls,
     "tflops": lambda op: op.tflops,
+    "workspace": lambda op: op.workspace,
 }
 KERNEL_KEYS: dict[str, Callable[[Kernel], Any]] = {
     "name": lambda kernel: kernel.name,
@@ -78,7 +78,7 @@ KERNEL_KEYS: dict[str, Callable[[Kernel], Any]] = {
 
 def document(audit: Audit) -> dict[str, Any]:
     return {
-        "schema_version": SCHEMA_VERSION,
+        "schema_version": audit.schema_version,
         "inputs": [source(each) for each in audit.inputs],
         "summary": {"basis": audit.basis, **{str(verdict): share for verdict, share in audit.shares.items()}},
         "operations": [operation(op) for op in audit.operations],

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
@@ -98,12 +97,18 @@ def _slowness(process: Process, by_process: _ByProcess) -> float:
         if ops[0].gpu == own[0].gpu and plans.isdisjoint((op.plan, op.kernels) for op in ops)
     ]
     rivals = [time for time in times if time]
-    return _time(process, own) / statistics.median_high(rivals) if rivals else 0
+    return _time(process, own) / _median(rivals) if rivals else 0
 
 
 def _time(process: Process, ops: list[Operation]) -> float:
     calls = [call for op in ops for call in op.launches if call[0].process == process[1]]
-    return statistics.median_high([sum(launch.duration_us for launch in call) for call in calls]) if calls else 0
+    return _median([sum(launch.duration_us for launch in call) for call in calls]) if calls else 0
+
+
+def _median(times: list[float]) -> float:
+    import statistics  # It takes 15 ms to load, and only a job with traces needs it.
+
+    return statistics.median_high(times)
 
 
 def _alike(found: Mapping[Process, frozenset[int]]) -> Iterator[tuple[frozenset[int], list[Process]]]:

@@ -16,7 +16,6 @@ from cudnnaudit.render.terminal import omitted
 
 _LISTED = 5
 _KERNELS_NAMED = 3
-_SHOWS_KERNELS = ("non-tensor-kernel", "slow-convolution", "precision-fallback")
 
 
 def blocks(audit: Audit) -> Iterator[Block]:
@@ -77,7 +76,7 @@ def subjects(audit: Audit, finding: Finding) -> Iterator[Block]:
         names = set(finding.kernels)
         kernels = [kernel for kernel in audit.kernels if kernel.name in names]
         yield Table(kernels, columns.kernel_line(audit), fold=Fold(_LISTED, noun="kernel"), medium=Medium.TERMINAL)
-    elif finding.rule in _SHOWS_KERNELS:
+    elif finding.shows_kernels:
         for index, name in enumerate(finding.kernels):
             medium = Medium.TERMINAL if index < _KERNELS_NAMED else Medium.VERBOSE
             yield Text(columns.short_name(name), label="ran  ", medium=medium)
