@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from cudnnaudit.families import attention, convolution, rnn
+from cudnnaudit.families import attention, convolution, matmul, rnn
 from cudnnaudit.families.family import Family
 
 FAMILIES: dict[str, Family] = {
     family.name: family
     for family in (
         convolution.FAMILY,
+        matmul.FAMILY,
         attention.FAMILY,
         rnn.FAMILY,
     )

@@ -23,6 +23,8 @@ class Finding:
     """With `input`, the place of a finding that has no operations."""
     is_known: bool | None = None
     """Whether the baseline holds it; None without one."""
+    work_share: float | None = None
+    """The part that it concerns of all kernel time; or, where it has no times, of all families' FLOPs."""
     remedies: tuple[str, ...] = ()
     """The names of the remedies that `fix` puts in words."""
     identity: str = ""

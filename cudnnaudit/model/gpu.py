@@ -2,7 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Peaks(NamedTuple):
+    """The most that a GPU can do: dense TFLOP/s with FP32 sums, by the type that is multiplied; and GB/s."""
+
+    fp32: float
+    tf32: float | None
+    half: float
+    bandwidth: float
+    fp64: float | None = None
+    eight_bit: float | None = None
+
+    def tflops(self, dtype: str | None) -> float | None:
+        if dtype and dtype.startswith(("int8", "float8", "fp8")):
+            return self.eight_bit
+        by_type = {"float64": self.fp64, "float32": self.fp32, "tf32": self.tf32, "float16": self.half}
+        by_type["bfloat16"] = self.half if self.tf32 else None  # Both came with Ampere.
+        return by_type.get(dtype or "")
+
+    def least_us(self, flops: float, moved_bytes: float, dtype: str | None) -> float | None:
+        """The shortest time that such work can take. None for a type whose peak is not known."""
+        tflops = self.tflops(dtype)
+        return None if tflops is None else max(flops / tflops / 1e6, moved_bytes / self.bandwidth / 1e3)
 
 
 @dataclass(frozen=True, slots=True)
@@ -10,11 +35,19 @@ class Gpu:
     name: str
     capability: tuple[int, int]
     has_tensor_cores: bool
+    peaks: Peaks | None = field(default=None, compare=False, repr=False)
+    """None unless its name tells the very model."""
 
     @property
     def has_tf32(self) -> bool:
         """Ampere brought TF32, BF16 and FP64 to Tensor Cores."""
         return self.has_tensor_cores and self.capability >= (8, 0)
+
+    @property
+    def gains_from_tf32(self) -> bool:
+        """On GeForce cards TF32's peak is no higher than FP32's."""
+        is_geforce = re.search(r"geforce|\b[345]0[5-9]0", self.name, re.I) is not None
+        return self.has_tf32 and not is_geforce
 
     @property
     def is_volta(self) -> bool:

@@ -59,6 +59,8 @@ class Api(Word):
     FRAMEWORK = "framework"
     """The framework's own kernels, without cuDNN."""
     TENSORRT = "tensorrt"
+    CUBLAS = "cublas"
+    CUBLASLT = "cublaslt"
 
 
 class Verdict(Word):

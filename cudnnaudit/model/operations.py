@@ -133,6 +133,7 @@ class Observation(PlannedProblem):
 
     api = Delegated[Api | None]("plan")
     tactic = Delegated[str | None]("plan")
+    backend = Delegated[str | None]("plan")
 
     input = Delegated[int]("usage")
     first_line = Delegated[int | None]("usage")
@@ -159,6 +160,22 @@ class Observation(PlannedProblem):
     layout_us = Delegated[float]("measurement")
     is_transposed = Delegated[bool]("measurement")
     seen = Delegated[frozenset[tuple[Verdict, Evidence]]]("measurement")
+
+    @property
+    def m(self) -> int | None:
+        return self.problem.sizes.get("m")
+
+    @property
+    def n(self) -> int | None:
+        return self.problem.sizes.get("n")
+
+    @property
+    def k(self) -> int | None:
+        return self.problem.sizes.get("k")
+
+    @property
+    def batch(self) -> int | None:
+        return self.problem.sizes.get("batch")
 
     @property
     def knobs(self) -> Mapping[str, int]:
@@ -218,6 +235,18 @@ class Operation(Observation):
     @property
     def on_tensor_cores(self) -> bool:
         return self.judgement.verdict.is_on
+
+    @property
+    def peak_share(self) -> float | None:
+        """The part that it reached of what its GPU could do on it: the lower of the compute and memory roofs."""
+        if not (self.gpu and self.gpu.peaks and self.call_time_us and self.flops):
+            return None
+        dtype = self.problem.operand_type
+        if dtype == "float32" and self.tensor_cores is not Verdict.NO and self.gpu.has_tf32:
+            dtype = "tf32"
+        least_us = self.gpu.peaks.least_us(self.flops, self.problem.bytes, dtype)
+        # Data in the cache, or an algorithm with fewer multiplications, can beat the roofs.
+        return None if least_us is None else min(least_us / self.call_time_us, 1.0)
 
     def named(self, name: str | None) -> Operation:
         return replace(self, usage=replace(self.usage, name=name))

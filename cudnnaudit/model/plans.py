@@ -25,6 +25,8 @@ class Plan:
     knobs: tuple[tuple[str, int], ...] = ()
     tactic: str | None = None
     """TensorRT's: the name, or else the id."""
+    backend: str | None = field(default=None, kw_only=True)
+    """Of attention: `flash`, `efficient`, `cudnn` or `math`."""
     notes: frozenset[str] | None = field(default=None, compare=False)
     """The engine's numerical notes, without their prefix; None where the log does not tell."""
     tf32_disabled: bool = field(default=False, compare=False)

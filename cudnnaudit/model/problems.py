@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -126,6 +126,11 @@ class Problem:
     @property
     def is_half(self) -> bool:
         return self.operand_type in HALF_TYPES
+
+    @property
+    def sizes(self) -> Mapping[str, int]:
+        """Those that its family has names for, such as a matrix product's `m`."""
+        return {}
 
     @property
     def flops(self) -> int:

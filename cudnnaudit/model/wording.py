@@ -74,6 +74,7 @@ def plan_name(plan: Plan) -> str:
     parts = (
         plan.api is Api.FRAMEWORK and "not cuDNN",
         plan.tactic,
+        plan.backend,
         plan.algo and algo_name(plan.algo),
         plan.math_type and plan.math_type.removeprefix("CUDNN_"),
         plan.engine is not None and f"engine {plan.engine}",

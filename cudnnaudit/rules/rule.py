@@ -37,6 +37,8 @@ class Symptom(Enum):
     TRANSPOSES = auto()
     UNALIGNED = auto()
     """Its sizes keep it off Tensor Cores; or it is on them, and pays for its sizes."""
+    UNFUSED = auto()
+    """Attention runs as separate kernels: on PyTorch's math back end, or as products round a softmax."""
     SEQUENCE = auto()
     """How calls follow each other, which no replay of one call can show."""
 

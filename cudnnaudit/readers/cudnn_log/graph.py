@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import lru_cache
 
-from cudnnaudit.families.attention import Attention
+from cudnnaudit.families.attention.problem import Attention
 from cudnnaudit.model.names import Api, Kind
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Problem, Tensor

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from cudnnaudit.families.attention import Attention
+from cudnnaudit.families.attention.problem import Attention
 from cudnnaudit.families.rnn import Rnn
 from cudnnaudit.model.events import Search
 from cudnnaudit.model.names import Api, Kind

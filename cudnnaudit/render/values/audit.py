@@ -62,6 +62,12 @@ OPERATION_KEYS: dict[str, Callable[[Operation], Any]] = {
     "timed_calls": lambda op: op.timed_calls,
     "tflops": lambda op: op.tflops,
     "workspace": lambda op: op.workspace,
+    "m": lambda op: op.m,
+    "n": lambda op: op.n,
+    "k": lambda op: op.k,
+    "batch": lambda op: op.batch,
+    "backend": lambda op: op.backend,
+    "peak_share": lambda op: op.peak_share,
 }
 KERNEL_KEYS: dict[str, Callable[[Kernel], Any]] = {
     "name": lambda kernel: kernel.name,
