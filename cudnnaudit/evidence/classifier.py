@@ -19,6 +19,8 @@ T = TypeVar("T")
 _SAFE_TO_CUT = re.compile(r"execute_(?:k|se)|_kernel|::\w{12}")
 # A name that ends so was cut, although no ellipsis says it.
 _CUT_UNMARKED = re.compile(r"_execute(?:_s?|_sp\w*)?$")
+# CUTLASS counts elements. xmma's `aligna4` and CuTe's `gmemalign16` count bytes, and are not read.
+_ALIGNMENT = re.compile(r"_align(\d{1,2})(?!\d)")
 
 
 @lru_cache(1 << 14)
@@ -43,6 +45,8 @@ def classify_kernel(name: str) -> Classification:
         source=family.source if family else None,
         is_fallback=bool(family and family.is_fallback),
         in_framework=in_framework,
+        is_for_vectors=bool(family and family.is_for_vectors),
+        alignment=_alignment(subject),
     )
 
 
@@ -84,6 +88,11 @@ def _input_type(subject: str, parts: KernelName) -> str | None:
         return None
     _, first_type = min(positions)  # The input's type comes before the accumulator's.
     return first_type
+
+
+def _alignment(subject: str) -> int | None:
+    match = _ALIGNMENT.search(subject)
+    return int(match[1]) if match else None
 
 
 def _first(table: Mapping[str, T], text: str) -> T | None:

@@ -6,6 +6,7 @@ import re
 from functools import lru_cache
 
 from cudnnaudit.errors import UsageError
+from cudnnaudit.evidence.peaks import peaks_of
 from cudnnaudit.model.events import Device
 from cudnnaudit.model.gpu import Gpu
 
@@ -73,7 +74,7 @@ def _capability_of(name: str) -> tuple[int, int] | None:
 
 def _gpu(name: str, capability: tuple[int, int]) -> Gpu:
     is_small_turing = capability == _TURING and _names(_SMALL_TURING, name)
-    return Gpu(name, capability, has_tensor_cores=capability >= _VOLTA and not is_small_turing)
+    return Gpu(name, capability, has_tensor_cores=capability >= _VOLTA and not is_small_turing, peaks=peaks_of(name))
 
 
 def _names(pattern: str, name: str) -> bool:

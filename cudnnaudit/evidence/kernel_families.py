@@ -25,6 +25,7 @@ class KernelFamily(NamedTuple):
     needs_ending: bool = False
     """A longer name of the same start can mean the opposite."""
     is_fallback: bool = False
+    is_for_vectors: bool = False
 
 
 WRAPPER = r"(?:^|::)(?:Kernel\d?|device_kernel)$|xmma\w*::(?:\w+::)*kernel$"
@@ -99,7 +100,9 @@ KERNEL_FAMILIES = (
            NO, Purpose.DEPTHWISE, MEASURED, "cuDNN's direct kernels use plain multiply-adds"),
     KernelFamily("cuDNN general convolution", r"(?:implicit|explicit|precomputed)_convolve(?:Nd)?_[sdh]gemm|convolve_common_engine|convolveNd_[dw]grad|[dw]gradNd_engine|[dw]grad(?:2d)?_(?:alg\d|engine)|winograd3x3Kernel|pointwise_mult_and_sum_complex",
            NO, _CONV, MEASURED, "cuDNN's general-purpose kernels use plain multiply-adds", is_fallback=True),
-    KernelFamily("cuBLAS, plain", r"gemvx|^gemv(?:2[NT]|NSP)_kernel|^gemmSN_|^gemmk1_|^magma_[sd]gemm|^[sd]gemm_(?:largek|\d+x\d+x\d+_[NT])|^dot_kernel",
+    KernelFamily("cuBLAS, plain", r"gemvx|^gemv(?:2[NT]|NSP)_kernel|^gemmSN_|^gemmk1_|^dot_kernel",
+           NO, _GEMM, MEASURED, "cuBLAS's kernels for vectors and odd shapes use plain multiply-adds", is_for_vectors=True),
+    KernelFamily("cuBLAS, plain", r"^magma_[sd]gemm|^[sd]gemm_(?:largek|\d+x\d+x\d+_[NT])",
            NO, _GEMM, MEASURED, "cuBLAS's kernels for vectors and odd shapes use plain multiply-adds"),
     KernelFamily("first layer", r"first_layer",
            UNKNOWN, _CONV, DOCUMENTED, "the name of this first-layer kernel gives no instruction"),

@@ -23,6 +23,10 @@ class Classification:
     """cuDNN's general-purpose kernels, which even healthy networks use for a first layer."""
     in_framework: bool = False
     """The framework launched it, not cuDNN or cuBLAS."""
+    is_for_vectors: bool = False
+    """It serves only thin products, which would not fill a Tensor Core tile."""
+    alignment: int | None = None
+    """The elements that it loads at a time, where its name tells."""
 
     @property
     def role(self) -> KernelRole:
