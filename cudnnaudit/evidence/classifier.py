@@ -12,6 +12,7 @@ from cudnnaudit.evidence.kernel_families import KernelFamily
 from cudnnaudit.evidence.kernel_names import KernelName, split_name
 from cudnnaudit.model.kernels import Classification
 from cudnnaudit.model.names import KernelRole, Purpose, Verdict
+from cudnnaudit.model.problems import HALF_TYPES
 
 T = TypeVar("T")
 
@@ -45,7 +46,7 @@ def classify_kernel(name: str) -> Classification:
         source=family.source if family else None,
         is_fallback=bool(family and family.is_fallback),
         in_framework=in_framework,
-        is_for_vectors=bool(family and family.is_for_vectors),
+        is_for_vectors=re.search(tables.FOR_VECTORS, subject) is not None,
         alignment=_alignment(subject),
     )
 
@@ -86,6 +87,11 @@ def _input_type(subject: str, parts: KernelName) -> str | None:
             positions.append((match.start(), dtype))
     if not positions:
         return None
+    if re.search(tables.SUM_TYPE_FIRST, subject):
+        half = next((dtype for _, dtype in positions if dtype in HALF_TYPES), None)
+        is_cut_before_data = parts.is_cut and parts.arguments.count("float") == 1
+        if half or is_cut_before_data:
+            return half
     _, first_type = min(positions)  # The input's type comes before the accumulator's.
     return first_type
 

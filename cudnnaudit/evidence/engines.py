@@ -79,8 +79,9 @@ def classify_layer(layer: Layer) -> Classification:
 
 
 def _detail(part: TensorRTEngine) -> int:
-    """How much a file tells of layers: nothing, their names, their types too, or their filters too."""
-    if any(layer.problem and layer.problem.w for layer in part.layers):
+    """How much a file tells of layers: nothing, their names, their types too, or their operands too."""
+    is_export = part.format != "trtexec-log"
+    if any(layer.problem and (layer.problem.w if layer.is_convolution else is_export) for layer in part.layers):
         return 3
     if any(layer.type for layer in part.layers):
         return 2
@@ -101,13 +102,19 @@ def _fit(part: TensorRTEngine, group: Sequence[TensorRTEngine]) -> float:
     if any(each.format == part.format for each in group):
         return 0
     ours, theirs = part.names, group[0].names
-    if not (ours and theirs):
+    if not (ours and theirs) or _is_one_subgraph(part):
         return _SAME_BUILD
     shared = len(ours & theirs) / len(ours)
     is_log = "trtexec-log" in (part.format, group[0].format)
     if shared < (_SAME_BUILD if is_log else _SAME_ENGINE):
         return 0
     return len(ours & theirs) / len(ours | theirs)
+
+
+def _is_one_subgraph(part: TensorRTEngine) -> bool:
+    """A build log of an engine that Myelin compiled whole, as it does transformers, names none of its layers."""
+    types = {layer.type for layer in part.layers if not layer.is_reformat}
+    return part.format == "trtexec-log" and types == {"Myelin"}
 
 
 def _kinship(one: str, other: str) -> int:
@@ -124,13 +131,13 @@ def _merged(group: Sequence[TensorRTEngine]) -> TensorRTEngine:
     layers = [replace(each, tactic_name=each.tactic_name or named.get(each.name)) for each in group[0].layers]
     known = {layer.name for layer in layers}
     layers += [Layer(name) for name in timed.times if name not in known]
-    shape = next((layer.x.dims for layer in layers if layer.problem and layer.x and layer.x.dims), (-1,))
+    shape = next((layer.x.dims for layer in layers if layer.is_convolution and layer.x and layer.x.dims), (-1,))
     shown_batch = shape[0] if shape[0] > 0 else None
     batch = log.batch or shown_batch
     return replace(
         log,
         input=group[0].input,
-        layers=tuple(_with_batch(layer, batch) for layer in layers),
+        layers=tuple(_with_batch(layer, batch) if layer.is_convolution else layer for layer in layers),
         times=timed.times,
         iterations=timed.iterations,
         latency=next((part.latency for part in exports_first if part.latency), None),
@@ -167,7 +174,7 @@ def _observation(engine: TensorRTEngine, layer: Layer, gpu: Gpu | None) -> Obser
 
 
 def _kernels(engine: TensorRTEngine) -> Iterator[Kernel]:
-    """A convolution under its tactic's name; any other layer that took time under its own."""
+    """An operation under its tactic's name; any other layer that took time under its own."""
     groups: dict[str, list[Layer]] = {}
     for layer in {layer.name: layer for layer in engine.layers}.values():
         if engine.time_of(layer) or (layer.problem and layer.tactic_name):
@@ -181,12 +188,11 @@ def _kernels(engine: TensorRTEngine) -> Iterator[Kernel]:
 
 
 def _gaps(engine: TensorRTEngine) -> Iterator[str]:
-    convolutions = [layer for layer in engine.layers if layer.problem]
     if not any(layer.type for layer in engine.layers):
         yield f"it holds {'layer names only' if engine.layers else 'no layers'}; for types and tactics, {_DETAIL}"
-    elif any(layer.problem and not layer.problem.w for layer in convolutions):
+    elif any(layer.is_convolution and layer.problem and not layer.problem.w for layer in engine.layers):
         yield f"a build log gives no filter shapes; for those, {_DETAIL}"
-    if convolutions and not engine.times:
+    if any(layer.problem for layer in engine.layers) and not engine.times:
         yield f"there are no layer times; trtexec writes them with {_TIMING}"
     if any(layer.type == "Myelin" for layer in engine.layers):
-        yield "convolutions within a compiled subgraph (ForeignNode) are not shown"
+        yield "matrix products and convolutions within a compiled subgraph (ForeignNode) are not shown"

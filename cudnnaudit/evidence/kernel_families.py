@@ -25,7 +25,6 @@ class KernelFamily(NamedTuple):
     needs_ending: bool = False
     """A longer name of the same start can mean the opposite."""
     is_fallback: bool = False
-    is_for_vectors: bool = False
 
 
 WRAPPER = r"(?:^|::)(?:Kernel\d?|device_kernel)$|xmma\w*::(?:\w+::)*kernel$"
@@ -33,6 +32,17 @@ WRAPPER = r"(?:^|::)(?:Kernel\d?|device_kernel)$|xmma\w*::(?:\w+::)*kernel$"
 
 FRAMEWORK = r"^(?:at|c10|torch|caffe2|mxnet|mshadow|Eigen|tensorflow|phi|paddle|onnxruntime)::|^triton_|^cunn_"
 
+FOR_VECTORS = r"gemvx|^gemv(?:2[NT]|NSP)_kernel|^gemmSN_|^gemmk1_|^dot_kernel|_cublas_smallN_"
+"""cuBLAS's kernels for products with a short side."""
+
+SUM_TYPE_FIRST = r"^(?:gemmSN_|gemmk1_|dot_kernel|magma_sgemmEx)"
+"""Their first type argument is that of the sums, so it is `float` for half-precision data too."""
+
+_TRTLLM_GEMM = r"^(?i:bmm|gemm)_[A-Za-z\d]+_"
+"""TensorRT-LLM's generated kernels: the output's type, and then the two inputs' types in one word."""
+_FLASH_4 = r"FlashAttention(?:Forward|Backward)Sm"
+_FIRST_TENSOR = r"_object_at_(?:_tensor\d+o\d+)*_tensorptr"
+"""In a name that CuTe's Python compiler made, the first operand's type follows this."""
 _ARCH = r"(?:^|_)(?:fermi|kepler|maxwell|pascal|volta|turing|ampere|hopper)_"
 _MATH = r"(?=.*(?i:gemm|conv(?!er)|fprop|bprop|dgrad|wgrad|cudnn|lstm|gru|rnn|sdpa|attn|mha|matmul))"
 _CONV, _GEMM, _HELPER = Purpose.CONVOLUTION, Purpose.GEMM, Purpose.HELPER
@@ -42,9 +52,9 @@ KERNEL_FAMILIES = (
     # Helpers come first, because they carry their parent's markers.
     KernelFamily("split-K reduction", r"execute_split_k|splitKreduce|ReduceSplitK|reduction(?:::|6)kernel|reduce_wgrad|_nhwc_reduce",
            NO, _HELPER, MEASURED, "it only sums the partial results of another kernel"),
-    KernelFamily("set-up kernel", r"init_device_workspace|kernel_helper|helper_kernel|compute\w*Offsets|precompute_indices|scale\w*Tensor_kernel|setTensor\dd|flip_filter|^scal_kernel|epilogue::impl|^memset\d|compute_gemm_pointers|^reduce_1Block",
+    KernelFamily("set-up kernel", r"init_device_workspace|kernel_helper|helper_kernel|compute\w*Offsets|precompute_indices|scale\w*Tensor_kernel|setTensor\dd|flip_filter|^scal_(?:64addr_)?kernel|epilogue::impl|globalKernelBgrad|^memset\d|compute_gemm_pointers|^reduce_1Block",
            NO, _HELPER, MEASURED, "it prepares or scales the data of another kernel"),
-    KernelFamily("attention helper", r"dot_do_o|convert_d(?:q|kv)|clear_dkvaccum|splitkv_combine|FlashAttn\w*(?:Preprocess|Postprocess|Combine)",
+    KernelFamily("attention helper", r"dot_do_o|convert_d(?:q|kv)|clear_dkvaccum|splitkv_combine|Flash(?:Attn|Attention)\w*(?:Preprocess|Postprocess|Combine)|fmha_reduce_head",
            NO, _HELPER, MEASURED, "it prepares or gathers the data of an attention kernel"),
     KernelFamily("RNN helper", r"^RNN_(?:copy|init)|persistRNN_(?:init|addBias)|elemWiseRNNcell|_elementWise_[bf]p|^at::native::.*(?:lstm|gru)_cell",
            NO, _HELPER, MEASURED, "it does an RNN's elementwise work"),
@@ -65,6 +75,10 @@ KERNEL_FAMILIES = (
            YES, _GEMM, DOCUMENTED, "it is written round the m16n8k16 instruction"),
     KernelFamily("FlashAttention", r"flash_(?:fwd|fwd_splitkv|bwd_dq_dk_dv\w*)_kernel|FlashAttn(?:Fwd|Bwd)Sm\d",
            YES, Purpose.ATTENTION, MEASURED, "FlashAttention is written for Tensor Cores only"),
+    KernelFamily("FlashAttention 4", rf"{_FLASH_4}\d",
+           YES, Purpose.ATTENTION, DOCUMENTED, "FlashAttention is written for Tensor Cores only"),
+    KernelFamily("TensorRT-LLM GEMM", rf"{_TRTLLM_GEMM}\w*_t\d+x\d+x\d+\w*_m\d+x\d+x\d+_",
+           YES, _GEMM, DOCUMENTED, "the digits after its `m` are the shape of a Tensor Core instruction"),
     KernelFamily("memory-efficient attention, plain", r"^fmha_cutlass[FB]_(?:\w+_sm50|f32_\w+_sm7\d)$",
            NO, Purpose.ATTENTION, DOCUMENTED, "this build is for a GPU or type without Tensor Cores"),
     KernelFamily("memory-efficient attention", r"^fmha_cutlass[FB]_\w+_sm(?:7[05]|8\d|9\d|1\d\d)$",
@@ -100,9 +114,7 @@ KERNEL_FAMILIES = (
            NO, Purpose.DEPTHWISE, MEASURED, "cuDNN's direct kernels use plain multiply-adds"),
     KernelFamily("cuDNN general convolution", r"(?:implicit|explicit|precomputed)_convolve(?:Nd)?_[sdh]gemm|convolve_common_engine|convolveNd_[dw]grad|[dw]gradNd_engine|[dw]grad(?:2d)?_(?:alg\d|engine)|winograd3x3Kernel|pointwise_mult_and_sum_complex",
            NO, _CONV, MEASURED, "cuDNN's general-purpose kernels use plain multiply-adds", is_fallback=True),
-    KernelFamily("cuBLAS, plain", r"gemvx|^gemv(?:2[NT]|NSP)_kernel|^gemmSN_|^gemmk1_|^dot_kernel",
-           NO, _GEMM, MEASURED, "cuBLAS's kernels for vectors and odd shapes use plain multiply-adds", is_for_vectors=True),
-    KernelFamily("cuBLAS, plain", r"^magma_[sd]gemm|^[sd]gemm_(?:largek|\d+x\d+x\d+_[NT])",
+    KernelFamily("cuBLAS, plain", rf"{FOR_VECTORS}|^magma_[sd]gemm|^[sd]gemm_(?:largek|\d+x\d+x\d+_[NT])",
            NO, _GEMM, MEASURED, "cuBLAS's kernels for vectors and odd shapes use plain multiply-adds"),
     KernelFamily("first layer", r"first_layer",
            UNKNOWN, _CONV, DOCUMENTED, "the name of this first-layer kernel gives no instruction"),
@@ -121,7 +133,7 @@ KERNEL_FAMILIES = (
 MATH_PURPOSES = {
     r"depthwise": Purpose.DEPTHWISE,
     r"fprop|dgrad|wgrad|[a-z\d]cudnn|conv(?!ert)|Convolution|implicit_gemm": _CONV,
-    r"(?i:sdpa|attn|attention|fmha)": Purpose.ATTENTION,
+    r"(?i:sdpa|attn|attention|fmha|gemm_mha)": Purpose.ATTENTION,
     r"(?i:lstm|gru_|_gru|rnn)": Purpose.RNN,
     r"(?i:gemm|gemv|matmul)|(?:^|_)b?mm(?:_|$)": _GEMM,
 }
@@ -135,8 +147,8 @@ OTHER_PURPOSES = {
 }
 
 INSTRUCTIONS = {
-    r"Umma|UMMA|tcgen05|^fmhaSm10|sm10\d\w*_tensorop|^nvjet_sm10": "tcgen05.mma",
-    r"warpgroupsize|wgmma|Gmma|GMMA|gmma|sm90\w*_tensorop|^nvjet_sm90": "wgmma",
+    rf"{_FLASH_4}10|_\d\ddp\d+b_|Umma|UMMA|tcgen05|^fmhaSm10|sm10\d\w*_tensorop|^nvjet_sm10": "tcgen05.mma",
+    rf"{_FLASH_4}90|warpgroupsize|wgmma|Gmma|GMMA|gmma|sm90\w*_tensorop|^nvjet_sm90": "wgmma",
     r"wmma": "wmma",
     r"[hsdz]884|tensor8x8x4": "mma m8n8k4",
     r"[hsc]1688|tensor1688|tensor16x8x8": "mma m16n8k8",
@@ -149,6 +161,9 @@ INSTRUCTIONS = {
 
 # The type that is multiplied, from the function's name. xmma names start with the input's type.
 NAMED_TYPES = {
+    rf"{_TRTLLM_GEMM}(?:(?:Mx)?E2m1){{2}}_": "fp4",
+    rf"{_FIRST_TENSOR}bf16": "bfloat16",
+    rf"{_FIRST_TENSOR}f16|{_TRTLLM_GEMM}Fp16Fp16_": "float16",
     r"_(?:e4m3|e5m2)|E4m3|^nvjet_(?:sm\d+_)?[qr]": "fp8",
     r"_i8[if]|icudnn|igemm|_i(?:8816|16832)|int8": "int8",
     r"tf32|tfloat32|fmha_cutlass._f32\w+sm[89]": "tf32",
@@ -156,7 +171,7 @@ NAMED_TYPES = {
     r"_fp?16|_h(?:884|1688|16816|cudnn|gemm)|half_t|hmma_fp(?:16|32)|^nvjet_(?:sm\d+_)?h": "float16",
     r"_f64|dgemm|_d884|dcudnn": "float64",
     r"tensorop_s1688(?:gemm|fprop|[dw]grad)_(?:[a-z]+_)?\d": "tf32",
-    r"_f32f32|_f32_aligned|_fp32_|[a-z]_scudnn|(?:simt|maxwell|pascal|volta|turing|ampere)_sgemm": "float32",
+    r"_f32f32|_f32_aligned|_fp32_|[a-z]_scudnn|(?:simt|maxwell|pascal|volta|turing|ampere)_sgemm|^sgemm_\d": "float32",
 }
 ARGUMENT_TYPES = {
     r"bfloat16": "bfloat16",

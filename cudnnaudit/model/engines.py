@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cudnnaudit.model.events import Device
+from cudnnaudit.model.names import CONVOLUTION
 from cudnnaudit.model.problems import Problem, Tensor
 
 
@@ -47,11 +48,15 @@ class Layer:
     y: Tensor | None = None
     """Its first input and output. A dynamic dim is -1."""
     problem: Problem | None = None
-    """For a convolution."""
+    """For a convolution, a matrix product or attention."""
     tactic: int | None = None
     tactic_name: str | None = None
     quantises: bool = False
     line: int | None = None
+
+    @property
+    def is_convolution(self) -> bool:
+        return self.problem is not None and self.problem.family == CONVOLUTION
 
     @property
     def is_reformat(self) -> bool:

@@ -29,9 +29,15 @@ def layers(run: Run, engine: TensorRTEngine | None = None) -> list[Operation]:
     return [op for op in found if engine is None or op.input == engine.input]
 
 
+def all_layers(run: Run, engine: TensorRTEngine) -> list[Operation]:
+    """An engine's layers of every family, on a GPU with Tensor Cores."""
+    found = (op for op in run.work.operations if op.api is Api.TENSORRT and may_have_tensor_cores(op.gpu))
+    return [op for op in found if op.input == engine.input]
+
+
 def low_precisions(run: Run, engine: TensorRTEngine) -> set[str]:
     """The types beside FP32 that an engine was built for."""
-    used = {op.problem.operand_type or "unknown" for op in layers(run, engine)}
+    used = {op.problem.operand_type or "unknown" for op in all_layers(run, engine)}
     return (used | engine.precisions) - {"float32", "unknown"}
 
 

@@ -10,6 +10,7 @@ from tests.writer import SAMPLES
 
 SPLIT_K = TENSOR.replace("execute_kernel", "execute_split_k_kernel")
 CUTLASS = "cutlass_80_tensorop_bf16_s16816gemm_bf16_64x64_32x6_nn_align8"
+FLASH_4 = "kernel_cutlass_kernel_flash_attncuteflash_"
 
 # The verdict and the role; then the input type and the instruction, where the name gives them.
 CASES = {
@@ -36,6 +37,17 @@ CASES = {
     "fmha_cutlassF_f32_aligned_64x64_rf_sm80(Params)": "yes math tf32",
     "fmha_cutlassF_f32_aligned_64x64_rf_sm75(Params)": "no math float32",
     "cudnn_generated_fort_native_sdpa_sm90_flash_fprop_wgmma_f16_knob_7": "yes math None wgmma",
+    f"{FLASH_4}fwd_sm100FlashAttentionForwardSm100_object_at__tensorptrbf16": "yes math bfloat16 tcgen05.mma",
+    f"{FLASH_4}fwd_combineFlashAttentionForwardCombine_object_at__tensorptrf32": "no other",
+    f"{FLASH_4}bwd_preprocessFlashAttentionBackwardPreprocess_object_at_": "no other",
+    "bmm_Bfloat16_MxE2m1MxE4m3_Fp32_t128x8x256_s3_et128x8_m128x8x32_16dp256b_sm100f": "yes math fp8 tcgen05.mma",
+    "Gemm_Bfloat16_E2m1E2m1_Fp32_t128x8x128_s3_et128x8_m128x8x64_16dp256b_sm100f": "yes math fp4 tcgen05.mma",
+    "bmm_kernel": "unknown math",
+    "_gemm_mha_v2_0x7daddb35": "unknown math",
+    "void magma_sgemmEx_kernel<float, __nv_bfloat16, __nv_bfloat16, true>(int)": "no math bfloat16",
+    "void magma_sgemmEx_kernel<float, float, float, true>(int)": "no math float32",
+    "void gemmSN_TN_kernel<float, 128, cublasGemvTensorStridedBatched<__half const>>(P)": "no math float16",
+    "void gemmSN_TN_kernel<float, 128, 16, 2, 4, 8, 9, fal...": "no math",
     FALLBACK: "no math float16",
     "_Z23implicit_convolve_sgemmIffLi128ELi5EEviiiPKT_": "no math float32",
     "void conv2d_c1_k1_nhwc<__half, float>(int)": "no math float16",
@@ -95,3 +107,19 @@ def test_a_cut_name_may_be_unknown_and_is_never_wrong(gpu):
 def test_any_text_gets_a_verdict_and_a_reason(parts):
     named = classify_kernel("".join(parts))
     assert named.tensor_cores in ("yes", "no", "unknown") and named.reason
+
+
+@pytest.mark.parametrize(
+    ("name", "is_for_vectors", "alignment"),
+    [
+        (f"void cutlass::Kernel2<{CUTLASS}>(Params)", False, 8),
+        ("cutlass_75_tensorop_bf16_s1688gemm_bf16_128x128_nn_align1", False, 1),
+        ("sm80_xmma_gemm_f32f32_f32f32_f32_nn_n_ffma_aligna4_alignc4_execute_kernel", False, None),
+        ("sm50_xmma_cublas_gemvx_f32f32_f32_f32_tn_n", True, None),
+        ("void gemv2T_kernel_val<int, int, float>(P)", True, None),
+        ("void magma_sgemmEx_kernel<float, float, float, true>(int)", False, None),
+    ],
+)
+def test_a_name_tells_thin_work_and_alignment(name, is_for_vectors, alignment):
+    named = classify_kernel(name)
+    assert (named.is_for_vectors, named.alignment) == (is_for_vectors, alignment)

@@ -122,7 +122,8 @@ class ConsoleReader:
             layer = Layer(
                 built[2], built[1], _tensor(inputs), _tensor(outputs), tactic=tactic_id(built[3]), line=number
             )
-            self._built.append(with_problem(layer, {}))
+            tensors = [_tensor(match[0]) for match in _TENSOR.finditer(inputs)]
+            self._built.append(with_problem(layer, {}, [tensor for tensor in tensors[1:] if tensor]))
         elif inspected := _INSPECTED_LAYER.match(text):
             entry = _entry(name=inspected[1], kind=inspected[2], text=inspected[3])
             self._inspected.append(from_entry(entry, number))
@@ -191,6 +192,7 @@ def _entry(name: str, kind: str, text: str) -> dict[str, Any]:
             entry[key] = json.loads(value)
     for key in ("Inputs", "Outputs"):
         with suppress(ValueError):
-            tensor = _INSPECTED_TENSOR.search(text.partition(f"{key}: [ {{")[2])
-            entry[key] = [{"Dimensions": json.loads(tensor[1]), "Format/Datatype": tensor[2]}] if tensor else None
+            listing = text.partition(f"{key}: [ {{")[2].partition("Outputs: [")[0]
+            tensors = _INSPECTED_TENSOR.findall(listing)
+            entry[key] = [{"Dimensions": json.loads(dims), "Format/Datatype": form} for dims, form in tensors]
     return {**entry, "Name": name, "LayerType": kind}

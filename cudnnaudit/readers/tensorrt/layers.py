@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from cudnnaudit.model.engines import Layer
 from cudnnaudit.model.names import Kind
 from cudnnaudit.model.problems import Dims, Tensor, output_sizes, packed_strides
 from cudnnaudit.readers.limits import plausible_dims
+from cudnnaudit.readers.tensorrt.matrix_layers import matrix_problem
 
 # TensorRT 8 describes formats in words ("Thirty-two wide channel vectorized row major Int8 format"); 10 names the type.
 _TYPES = {
@@ -38,11 +39,12 @@ def tactic_id(text: object) -> int | None:
 
 def from_entry(entry: Mapping[str, Any], line: int | None = None) -> Layer:
     name = entry.get("TacticName")
+    inputs, outputs = _tensors(entry.get("Inputs")), _tensors(entry.get("Outputs"))
     layer = Layer(
         str(entry["Name"]),
         str(entry.get("LayerType", "")),
-        _tensor(entry.get("Inputs")),
-        _tensor(entry.get("Outputs")),
+        inputs[0] if inputs else None,
+        outputs[0] if outputs else None,
         tactic=tactic_id(entry.get("TacticValue")),
         tactic_name=name if isinstance(name, str) and name else None,
         quantises=entry.get("Origin") == "QDQ",
@@ -50,14 +52,14 @@ def from_entry(entry: Mapping[str, Any], line: int | None = None) -> Layer:
     )
     # A convolution that is fused with its pooling has its keys prefixed.
     prefix = "Conv" if "ConvKernel" in entry else ""
-    return with_problem(layer, {key.removeprefix(prefix): value for key, value in entry.items()})
+    return with_problem(layer, {key.removeprefix(prefix): value for key, value in entry.items()}, inputs[1:])
 
 
-def with_problem(layer: Layer, geometry: Mapping[str, Any]) -> Layer:
+def with_problem(layer: Layer, geometry: Mapping[str, Any], other_inputs: Sequence[Tensor]) -> Layer:
     """A build log gives no geometry, so there a convolution has its x and y and no filter."""
     kinds = f"{layer.type} {geometry.get('ParameterType', '')}".lower()
     if not re.search(r"conv(?!er)|correlation", kinds):
-        return layer
+        return replace(layer, problem=matrix_problem(layer, other_inputs))
     is_transposed = "deconv" in kinds
     kind, x, y = (Kind.CONV_BWD_DATA, layer.y, layer.x) if is_transposed else (Kind.CONV_FWD, layer.x, layer.y)
     window, stride, before, after, dilation = (
@@ -75,11 +77,13 @@ def with_problem(layer: Layer, geometry: Mapping[str, Any]) -> Layer:
     return replace(layer, problem=Convolution(kind, x, w, y, stride, before, after, dilation, groups))
 
 
-def _tensor(tensors: object) -> Tensor | None:
-    if not (isinstance(tensors, list) and tensors and isinstance(tensors[0], dict)):
-        return None
-    dims = _dims(tensors[0].get("Dimensions"))
-    text = " ".join(str(tensors[0].get(key, "")) for key in ("Format/Datatype", "Datatype", "Format")).lower().strip()
+def _tensors(entries: object) -> list[Tensor]:
+    return [_tensor(entry) for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
+
+
+def _tensor(entry: Mapping[str, Any]) -> Tensor:
+    dims = _dims(entry.get("Dimensions"))
+    text = " ".join(str(entry.get(key, "")) for key in ("Format/Datatype", "Datatype", "Format")).lower().strip()
     vector = _WIDTHS.get(text.partition(" wide")[0], 1)
     is_laid_out = " major" in text and vector == 1 and len(dims) > 2 and min(dims) > 0
     strides = packed_strides(dims, channels_last="channel major" in text) if is_laid_out else ()

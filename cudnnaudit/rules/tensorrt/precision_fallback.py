@@ -5,41 +5,51 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from cudnnaudit.model.audit import Operation, Run
-from cudnnaudit.model.names import Severity, Verdict
+from cudnnaudit.model.names import ATTENTION, CONVOLUTION, MATMUL, Severity, Verdict
 from cudnnaudit.model.wording import counted, listed, type_name
 from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
 from cudnnaudit.rules.rule import Cause, rule
-from cudnnaudit.rules.selection import grouped, layers, low_precisions
+from cudnnaudit.rules.selection import all_layers, grouped, low_precisions
+from cudnnaudit.rules.tensorrt.nouns import LAYER_NOUNS
 
 if TYPE_CHECKING:
     from cudnnaudit.model.engines import TensorRTEngine
 
 _LEAST_POSITIONS = 8
 """Of the output, over the whole batch: the rows of the smallest Tensor Core tile."""
+_WHY_SMALL = {
+    CONVOLUTION: "with under 8 input channels a group, or under 8 output positions, Tensor Cores gain little",
+    MATMUL: "with a side of 16 or less, Tensor Cores gain little",
+}
+_PADDING = {
+    CONVOLUTION: "make the channel counts multiples of 8 (INT8: 32)",
+    MATMUL: "make the input and output widths multiples of 8 (INT8: 16)",
+    ATTENTION: "make the head size a multiple of 8",
+}
 
 
 @rule("precision-fallback", Severity.WARNING, names_cause=True, shows_kernels=True)
 def precision_fallback(run: Run) -> Iterator[Cause]:
-    """TensorRT: a convolution of an FP16 or INT8 engine fell back to FP32, or to a tactic without Tensor Cores.
+    """TensorRT: a layer of an FP16 or INT8 engine fell back to FP32, or to a tactic without Tensor Cores.
 
-    The builder times the tactics that fit its workspace, and weighs them against the reformats that they need. A
-    layer stays in FP32 if that wins, if it has no quantisation scales, or if it was pinned there. A build on a busy
-    GPU can choose wrongly.
+    It covers convolution, matrix and attention layers. The builder times the tactics that fit its workspace, and
+    weighs them against the reformats that they need. A layer stays in FP32 if that wins, if it has no quantisation
+    scales, or if it was pinned there. A build on a busy GPU can choose wrongly.
 
     Rebuild on an idle GPU with more workspace, and add `--fp16` to an INT8 build. An engine counts as FP16 or INT8 if
-    its build log says so, or if any of its convolutions is: trtexec prints `Precision: FP32` for every loaded engine.
+    its build log says so, or if any of those layers is: trtexec prints `Precision: FP32` for every loaded engine.
     """
     for engine in run.engines:
         types = low_precisions(run, engine)
         if not types:
             continue
-        found = [op for op in layers(run, engine) if _is_fp32(op) or op.tensor_cores is Verdict.NO]
+        found = [op for op in all_layers(run, engine) if _is_fp32(op) or op.tensor_cores is Verdict.NO]
         where = f"of an {listed(map(type_name, sorted(types)))} engine"
-        for (is_fp32, is_small), ops in grouped(found, lambda op: (_is_fp32(op), _is_small(op))):
+        for (family, is_fp32, is_small), ops in grouped(found, lambda op: (op.family, _is_fp32(op), _is_small(op))):
             what = "fell back to FP32" if is_fp32 else "ran a tactic without Tensor Cores"
-            message = f"{counted(len(ops), 'convolution layer')} {where} {what}"
+            message = f"{counted(len(ops), LAYER_NOUNS[family])} {where} {what}"
             if is_small:
-                why = "with under 8 input channels a group, or under 8 output positions, Tensor Cores gain little"
+                why = _WHY_SMALL[family]
                 yield Cause(message, why, "nothing to change, unless the layer is costly", ops, Severity.NOTE)
             else:
                 why, fix = _explain(engine, types, ops, is_fp32=is_fp32)
@@ -48,6 +58,12 @@ def precision_fallback(run: Run) -> Iterator[Cause]:
 
 def _is_small(op: Operation) -> bool:
     """Such as a fully connected layer at batch 1, which multiplies a matrix with a vector."""
+    if op.family == ATTENTION:
+        return False
+    if op.family == MATMUL:
+        from cudnnaudit.evidence.classifier import classify_kernel  # Loading its table is slow, and few runs get here.
+
+        return op.problem.is_thin or any(classify_kernel(name).is_for_vectors for name in op.kernels)
     y = op.y.dims if op.y else ()
     has_few_positions = len(y) > 2 and min(y) > 0 and y[0] * prod(y[2:]) < _LEAST_POSITIONS
     return op.problem.is_thin or has_few_positions
@@ -63,7 +79,7 @@ def _explain(engine: TensorRTEngine, types: set[str], ops: list[Operation], *, i
         why += ", and the log says that some lacked workspace"
         fixes.insert(0, "raise the workspace (--memPoolSize=workspace:MIB)")
     if not is_fp32:
-        fixes.append("make the channel counts multiples of 8 (INT8: 32)")
+        fixes.append(_PADDING[ops[0].family])
     elif "float16" not in types:
         fixes.insert(0, f"add {MIXED_PRECISION.how(ops)}, so that layers without INT8 scales need not use FP32")
     else:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from cudnnaudit.model.audit import Run
-from cudnnaudit.model.names import Severity
+from cudnnaudit.model.names import CONVOLUTION, Severity
 from cudnnaudit.model.wording import counted, duration, listed, type_name
 from cudnnaudit.rules.rule import MINOR_SHARE, Cause, rule
+from cudnnaudit.rules.tensorrt.nouns import LAYER_NOUNS
 
 if TYPE_CHECKING:
     from cudnnaudit.model.engines import Candidate, Layer, TensorRTEngine
@@ -21,6 +22,11 @@ class _Choice(NamedTuple):
     fastest: Candidate
     reformats_us: float | None
     """Into the fastest tactic's formats and back. None where the builder did not time that."""
+
+    @property
+    def family(self) -> str:
+        """Layers that are no operations are listed with the convolutions."""
+        return self.layer.problem.family if self.layer.problem else CONVOLUTION
 
     @property
     def gain_us(self) -> float:
@@ -55,28 +61,33 @@ def slower_tactic(run: Run) -> Iterator[Cause]:
             for choice in sorted(choices, key=lambda choice: -choice.gain_us)
             if choice.fastest.time_us < _CLEARLY_FASTER * choice.chosen.time_us
         ]
-        unexplained = [choice for choice in slower if not choice.may_be_explained]
-        if unexplained:
-            fix = "rebuild on an idle GPU with a larger --avgTiming, and check that no layer is pinned to its precision"
-            is_minor = sum(c.gain_us - (c.reformats_us or 0) for c in unexplained) < MINOR_SHARE * total
-            yield _cause(
-                run, engine, unexplained, "reformats do not explain it", fix, Severity.NOTE if is_minor else None
-            )
-        explained = [choice for choice in slower if choice.may_be_explained]
-        if explained:
-            fix = "nothing to change, unless the neighbouring layers can take the same precision"
-            yield _cause(run, engine, explained, "the reformats round it may explain that", fix, Severity.NOTE)
+        for family in dict.fromkeys(choice.family for choice in slower):
+            yield from _causes(run, engine, [choice for choice in slower if choice.family == family], total)
+
+
+def _causes(run: Run, engine: TensorRTEngine, slower: list[_Choice], total: float) -> Iterator[Cause]:
+    unexplained = [choice for choice in slower if not choice.may_be_explained]
+    if unexplained:
+        fix = "rebuild on an idle GPU with a larger --avgTiming, and check that no layer is pinned to its precision"
+        is_minor = sum(c.gain_us - (c.reformats_us or 0) for c in unexplained) < MINOR_SHARE * total
+        yield _cause(run, engine, unexplained, "reformats do not explain it", fix, Severity.NOTE if is_minor else None)
+    explained = [choice for choice in slower if choice.may_be_explained]
+    if explained:
+        fix = "nothing to change, unless the neighbouring layers can take the same precision"
+        yield _cause(run, engine, explained, "the reformats round it may explain that", fix, Severity.NOTE)
 
 
 def _cause(
     run: Run, engine: TensorRTEngine, choices: list[_Choice], why: str, fix: str, severity: Severity | None
 ) -> Cause:
     names = {choice.layer.name for choice in choices}
+    family = choices[0].family
+    noun = "layer" if family == CONVOLUTION else LAYER_NOUNS[family]
     return Cause(
-        f"{counted(len(choices), 'layer')} did not get the fastest precision",
+        f"{counted(len(choices), noun)} did not get the fastest precision",
         f"another timed faster, and {why}: {listed(choices, most=4)}",
         fix,
-        [op for op in run.convolutions if op.input == engine.input and op.name in names],
+        [op for op in run.work.operations if op.input == engine.input and op.name in names],
         severity,
         input=engine.input,
         line=choices[0].layer.line,
