@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from cudnnaudit.live.guard import Guard
 
 _NAME = "tensor_cores"
+_CONVOLUTION_SHARE, _WORK_SHARE = f"{_NAME}_share", f"{_NAME}_work_share"
 _guards: WeakKeyDictionary[object, Guard] = WeakKeyDictionary()
 _in_body: WeakSet[object] = WeakSet()
 
@@ -26,12 +27,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", f"{_NAME}(ignore=(), min_share=None): fail if convolutions leave tensor-op math")
+    config.addinivalue_line(
+        "markers", f"{_NAME}(ignore=(), min_share=None, families=None): fail if operations leave tensor-op math"
+    )
 
 
 @pytest.fixture(name=_NAME)
 def _tensor_cores(request: pytest.FixtureRequest) -> Guard:
-    """Fails the test if its convolutions leave tensor-op math; or only those of a `with tensor_cores(...):` block."""
+    """Fails the test if its operations leave tensor-op math; or only those of a `with tensor_cores(...):` block."""
     if request.node not in _guards:  # Asked for by name, from another fixture or the test's body.
         _prepare(request.node)
         if request.node in _in_body:
@@ -55,10 +58,12 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
     guard = _guards.pop(item, None)
     if guard is None or _why_no_gpu():
         return
+    from cudnnaudit.families import FAMILIES
     from cudnnaudit.testing import tensor_core_share
 
     objection = guard.finish()
-    item.user_properties.append((f"{_NAME}_share", tensor_core_share(guard.reports)))
+    item.user_properties.append((_CONVOLUTION_SHARE, tensor_core_share(guard.reports)))
+    item.user_properties.append((_WORK_SHARE, tensor_core_share(guard.reports, FAMILIES)))
     if objection and outcome.excinfo is None:
         failure = pytest.fail.Exception(objection, pytrace=False)
         if not hasattr(outcome, "force_exception"):
@@ -69,19 +74,20 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     """Reads the tests' reports, since under xdist only they come back."""
     rows = [
-        (report.nodeid, outcome, share)
+        (report.nodeid, outcome, dict(report.user_properties))
         for outcome in ("passed", "failed", "xfailed", "xpassed")
         for report in terminalreporter.stats.get(outcome, ())
-        for name, share in getattr(report, "user_properties", ())
-        if name == f"{_NAME}_share" and report.when == "call"
+        if report.when == "call" and any(name == _WORK_SHARE for name, _ in getattr(report, "user_properties", ()))
     ]
     if not rows:
         return
     from cudnnaudit.model.wording import percent
 
-    terminalreporter.section("Tensor Cores, by the convolutions' FLOPs")
-    for test, outcome, share in sorted(rows, key=lambda row: row[0]):
-        terminalreporter.line(f"{'none seen' if share is None else percent(share):>9}  {outcome:7} {test}")
+    terminalreporter.section("Tensor Cores, by the FLOPs of all work")
+    for test, outcome, shares in sorted(rows, key=lambda row: row[0]):
+        work, convolutions = shares[_WORK_SHARE], shares[_CONVOLUTION_SHARE]
+        aside = "" if convolutions in (None, work) else f" (convolutions: {percent(convolutions)})"
+        terminalreporter.line(f"{'none seen' if work is None else percent(work):>9}  {outcome:7} {test}{aside}")
 
 
 def _prepare(item: pytest.Item) -> None:

@@ -22,7 +22,7 @@ from cudnnaudit.settings import Settings
 @click.option(
     "--script", "folder", metavar="DIR", help="Replay nothing; write a standalone PyTorch script for each finding."
 )
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Take only each finding's N costliest convolutions.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Take only each finding's N costliest operations.")
 @click.option(
     "--timeout",
     type=click.FloatRange(0, min_open=True),

@@ -47,7 +47,7 @@ def command(
     output: Output,
     settings: Settings,
 ) -> None:
-    """Run any program with cuDNN's logging on, then audit it.
+    """Run any program with cuDNN's and cuBLAS's logging on, then audit it.
 
     A failing program's exit status is kept; otherwise the exit codes are those of `check`.
     """
@@ -78,6 +78,8 @@ def command(
         console.complain(f"error: {error}")
         sys.exit(ending.status or console.Exit.UNUSABLE)
     if not logs and not folder.is_full:
-        console.complain("nothing to audit: the program never called cuDNN, or changed its logging variables")
+        console.complain(
+            "nothing to audit: the program never called cuDNN or cuBLAS, or changed their logging variables"
+        )
     status = options.conclude(report, settings.fail_on, logging_hint=False) if logs else console.Exit.NOTHING_TO_AUDIT
     sys.exit(ending.status or status)

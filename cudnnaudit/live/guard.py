@@ -14,7 +14,7 @@ from cudnnaudit.settings import Settings
 if TYPE_CHECKING:
     from types import TracebackType
 
-_OPTIONS = ("ignore", "min_share", "model")
+_OPTIONS = ("families", "ignore", "min_share", "model")
 
 
 class Guard:
@@ -85,8 +85,12 @@ class Guard:
             return objection.rstrip()
         self.reports += self._outside
         options = self._next or self._options
-        findings = (testing.findings_text(report, options.get("ignore"), self._settings) for report in self._outside)
-        return (objection or testing.shortfall(self.reports, options.get("min_share")) + "".join(findings)).rstrip()
+        return (objection or self._objection(self.reports, self._outside, options)).rstrip()
+
+    def _objection(self, counted: list[Report], unjudged: list[Report], options: Mapping[str, Any]) -> str:
+        scope = testing.scope_of(counted, options["families"])
+        findings = (testing.findings_text(each, options.get("ignore"), self._settings, scope) for each in unjudged)
+        return testing.shortfall(counted, options.get("min_share"), scope) + "".join(findings)
 
     def _start(self) -> None:
         self._watch = watch((self._block or self._next or self._options).get("model")).__enter__()
@@ -97,8 +101,7 @@ class Guard:
         if not (options and report):
             return ""
         self.reports.append(report)
-        findings = testing.findings_text(report, options.get("ignore"), self._settings)
-        return testing.shortfall([report], options.get("min_share")) + findings
+        return self._objection([report], [report], options)
 
     def _end_outside(self) -> None:
         if report := self._stop():
@@ -118,4 +121,5 @@ def _merged(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str
         raise UsageError(f"tensor_cores takes {', '.join(_OPTIONS)}; not {', '.join(unknown)}")
     ignore = rules.resolve(defaults.get("ignore")) + rules.resolve(options.get("ignore"))
     testing.validate(min_share=options.get("min_share"))
-    return {**defaults, **options, "ignore": ignore}
+    families = testing.resolve_families(options.get("families", defaults.get("families")))
+    return {**defaults, **options, "ignore": ignore, "families": families}

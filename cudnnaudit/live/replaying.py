@@ -1,4 +1,4 @@
-"""`cudnnaudit.reproduce`: replays each finding's convolutions, and measures their fixes."""
+"""`cudnnaudit.reproduce`: replays each finding's operations, and measures their fixes."""
 
 from __future__ import annotations
 
@@ -9,20 +9,20 @@ from typing import Any
 
 from cudnnaudit import rules
 from cudnnaudit.errors import MissingError, UsageError
-from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.live.nvml import Monitor
 from cudnnaudit.live.replay import cases, fixes, gains, outcomes
 from cudnnaudit.live.replay.cases import NotReplayableError
 from cudnnaudit.live.replay.child import Child, ReplayError
+from cudnnaudit.live.replay.families.replayer import Case, Replayer
 from cudnnaudit.live.replay.worker import EXACT_RESULT
 from cudnnaudit.live.results import Reproduction
 from cudnnaudit.model.audit import Audit, Finding, Operation
-from cudnnaudit.model.reproduction import Fix, Fixes, Machine, Outcome, Replay, ReplayedFinding, ReplayMeasurement
+from cudnnaudit.model.reproduction import Fixes, Machine, Outcome, Replay, ReplayedFinding, ReplayMeasurement
 from cudnnaudit.rules.rule import Symptom
 
 TIMEOUT_SECONDS = 120.0
 _UNSEEN = (
-    "A replay times one convolution alone, with warm caches and no launch gaps. It cannot see what a new layout or "
+    "A replay times one operation alone, with warm caches and no launch gaps. It cannot see what a new layout or "
     "type gains in neighbouring layers (batch norm, for one), what converting costs, or the model's accuracy."
 )
 
@@ -36,7 +36,7 @@ def reproduce(
 ) -> Reproduction:
     """Replays the report's findings on this machine's GPU, in child processes.
 
-    `limit` takes only each finding's costliest convolutions; a replay or fix past `timeout` seconds is given up.
+    `limit` takes only each finding's costliest operations; a replay or fix past `timeout` seconds is given up.
     Raises `MissingError` without PyTorch, a driver or a GPU.
     """
     report = getattr(report, "report", report)  # A watch stands in for its report.
@@ -77,24 +77,26 @@ class _Bench:
 
     def finding(self, finding: Finding, limit: int | None) -> ReplayedFinding:
         try:
-            flagged = cases.convolutions_of(self._audit, finding)
+            replayer, flagged = cases.subjects_of(self._audit, finding)
         except NotReplayableError as error:
             return ReplayedFinding(finding, Outcome.NOT_REPLAYABLE, str(error))
-        exact: dict[int, ConvolutionCase] = {}
+        exact: dict[int, Case] = {}
         replays: dict[int, Replay] = {}
-        chosen = flagged[:limit]
+        chosen, symptom = flagged[:limit], rules.traits_of(finding).symptom
         for op in chosen:
             try:
-                exact[op.id] = cases.exact_case(op, self._audit, self._machine.gpu)
+                exact[op.id] = cases.exact_case(op, self._audit, self._machine.gpu, replayer)
             except NotReplayableError as error:
                 replays[op.id] = Replay(op, Outcome.NOT_REPLAYABLE, str(error))
         combinations = fixes.combinations(list(exact.values()), self._machine.gpu)
         for done, op in enumerate(chosen):
             self._progress(finding.rule, done, len(chosen))
             if op.id in exact:
-                replays[op.id] = self._replay(rules.traits_of(finding).symptom, op, exact[op.id], combinations)
+                replays[op.id] = self._replay(replayer, symptom, op, exact[op.id], combinations)
         ordered = tuple(replays[op.id] for op in chosen)
         differences = tuple(outcomes.differences(ordered, self._machine))
+        if replayer.left_out:
+            differences += (replayer.left_out,)
         outcome, reason = outcomes.overall(ordered, len(flagged))
         result = ReplayedFinding(finding, outcome, reason, differences, ordered)
         found = tuple(gains.gain(each, result.timed) for each in combinations if result.timed)
@@ -102,28 +104,30 @@ class _Bench:
             result, gains=found, recommended=gains.recommend(found) if result.outcome is Outcome.REPRODUCED else None
         )
 
-    def _replay(self, symptom: Symptom, op: Operation, case: ConvolutionCase, combinations: Sequence[Fixes]) -> Replay:
+    def _replay(
+        self, replayer: Replayer, symptom: Symptom, op: Operation, case: Case, combinations: Sequence[Fixes]
+    ) -> Replay:
         try:
             seen = self._observe(case)
         except ReplayError as error:
             return Replay(op, Outcome.NOT_REPLAYABLE, str(error))
-        measurements = self._measure(case, combinations) if outcomes.is_same_problem(op, seen) else {}
+        measurements = self._measure(case, combinations) if replayer.is_same_problem(op, seen) else {}
         replay = Replay(op, Outcome.NOT_REPLAYABLE, "", seen, measurements)
-        outcome, reason = outcomes.judge(symptom, op, seen, padding_wins=gains.wins((Fix.PADDING,), replay))
-        if own := cases.pytorchs_case(case, op, self._audit):
+        outcome, reason = replayer.judge(symptom, replay, seen)
+        choice = replayer.free_choice
+        if choice and (own := choice.case(case, op, self._audit)):
             with suppress(ReplayError):  # The exact replay stands by itself.
-                outcome, reason = outcomes.with_pytorchs_choice(
-                    symptom, op, self._audit, (outcome, reason), self._observe(own)
-                )
+                outcome, reason = choice.judge(symptom, op, self._audit, (outcome, reason), self._observe(own))
         return replace(replay, outcome=outcome, reason=reason)
 
-    def _observe(self, case: ConvolutionCase) -> Operation:
-        seen: Operation = self._ask(self._children[case.legacy_api], "observe", case)
+    def _observe(self, case: Case) -> Operation:
+        needs_legacy_api = getattr(case, "legacy_api", False)
+        seen: Operation = self._ask(self._children[needs_legacy_api], "observe", case)
         return seen
 
-    def _measure(self, case: ConvolutionCase, combinations: Sequence[Fixes]) -> dict[Fixes, ReplayMeasurement]:
+    def _measure(self, case: Case, combinations: Sequence[Fixes]) -> dict[Fixes, ReplayMeasurement]:
         variants = {each: fixes.applied(case, each) for each in combinations}
-        results: dict[ConvolutionCase, ReplayMeasurement] = {}
+        results: dict[Case, ReplayMeasurement] = {}
         with_errors = True
         while rest := tuple(variant for variant in dict.fromkeys(variants.values()) if variant not in results):
             try:
@@ -136,7 +140,7 @@ class _Bench:
         return {each: replace(results[variant], fixes=each) for each, variant in variants.items()}
 
     def _ask(self, child: Child, *request: Any) -> Any:
-        """Several findings can name one convolution. What failed is not tried again either."""
+        """Several findings can name one operation. What failed is not tried again either."""
         if request not in self._answers:
             try:
                 self._answers[request] = child.ask(*request, meanwhile=self._sample)
@@ -152,9 +156,13 @@ class _Bench:
         self._monitor.sample(ours=sum(child.is_running for child in self._children))
 
 
-def _spoilt(culprit: object, variants: Sequence[ConvolutionCase]) -> Sequence[ConvolutionCase]:
+def _spoilt(culprit: object, variants: Sequence[Case]) -> Sequence[Case]:
     """A fix that crashes or hangs costs only itself. Where autotuning does, it would in every combination."""
-    if not isinstance(culprit, ConvolutionCase) or culprit == variants[0]:
+    if not isinstance(culprit, Case) or culprit == variants[0]:
         return variants
-    is_tuning = culprit.autotune and not variants[0].autotune
-    return [variant for variant in variants if variant == culprit or (is_tuning and variant.autotune)]
+    is_tuning = _autotunes(culprit) and not _autotunes(variants[0])
+    return [variant for variant in variants if variant == culprit or (is_tuning and _autotunes(variant))]
+
+
+def _autotunes(case: Case) -> bool:
+    return getattr(case, "autotune", False)

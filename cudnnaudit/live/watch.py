@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
 
 def watch(model: torch.nn.Module | None = None, *, select: rules.Names = None, ignore: rules.Names = None) -> Watch:
-    """Audits the convolutions of a `with` block, backward passes included. Given the model, findings name modules.
+    """Audits the convolutions, matrix products and attention of a `with` block, backward passes included.
 
-    Raises `MissingError` on entry without PyTorch, a driver or a GPU.
+    Given the model, findings name modules. Raises `MissingError` on entry without PyTorch, a driver or a GPU.
     """
     if model is not None and not hasattr(model, "named_modules"):
         raise UsageError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
@@ -70,6 +70,7 @@ class Watch:
 
     @contextmanager
     def _watching(self) -> Iterator[None]:
+        from cudnnaudit.live.capture.module_ranges import module_ranges
         from cudnnaudit.live.capture.modules import ModuleNames
         from cudnnaudit.live.capture.recording import recorded
         from cudnnaudit.live.capture.tracing import traced
@@ -84,7 +85,7 @@ class Watch:
                 with ExitStack() as files:
                     inputs = [files.enter_context(_Named(path)) for path in (log, trace) if os.path.exists(path)]
                     report = api.check(*inputs, gpu=None if len(inputs) > 1 else gpu, ignore=self._ignored)
-                operations = tuple(op.named(names.name(op.problem)) for op in report.operations)
+                operations = tuple(op.named(op.name or names.name(op.problem)) for op in report.operations)
                 self._report = replace(report, operations=operations, notes=(*notes, *report.notes))
 
             try:
@@ -93,6 +94,8 @@ class Watch:
                     if self._model is not None:
                         stack.enter_context(names.following(self._model))
                     stack.enter_context(traced(trace, notes))
+                    if self._model is not None:
+                        stack.enter_context(module_ranges(self._model))
                     try:
                         stack.enter_context(recorded(libcudnn(), file, notes))
                     except OSError as error:

@@ -109,6 +109,13 @@ class Fix(Word):
     CHANNELS_LAST = "channels_last"
     PADDING = "padded channels"
     AUTOTUNING = "autotuning"
+    PADDED_SIZES = "padding"
+    FOUR_DIMS = "four dims"
+    CONTIGUOUS = "contiguous last dim"
+    REPEATED_HEADS = "repeated K/V heads"
+    FLASH_ATTENTION = "flash attention"
+    EFFICIENT_ATTENTION = "efficient attention"
+    CUDNN_ATTENTION = "cuDNN attention"
 
 
 class LogLevel(Word):

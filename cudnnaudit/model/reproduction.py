@@ -22,7 +22,7 @@ class Outcome(Word):
 
 
 Fixes = tuple[str, ...]
-"""The labels of fixes that are applied together. Empty for the convolution as it ran."""
+"""The labels of fixes that are applied together. Empty for the operation as it ran."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,7 @@ class Timing:
 
 @dataclass(frozen=True, slots=True)
 class ReplayMeasurement:
-    """One variant of one convolution."""
+    """One variant of one operation."""
 
     timing: Timing | None = None
     error: float | None = None
@@ -71,7 +71,7 @@ class ReplayMeasurement:
 
 @dataclass(frozen=True, slots=True)
 class Replay:
-    """One of a finding's convolutions."""
+    """One of a finding's operations."""
 
     operation: Operation
     outcome: Outcome
@@ -83,7 +83,7 @@ class Replay:
 
 @dataclass(frozen=True, slots=True)
 class Gain:
-    """What some fixes do to all of a finding's timed convolutions, over the calls that the run made."""
+    """What some fixes do to all of a finding's timed operations, over the calls that the run made."""
 
     fixes: Fixes
     before: Timing
@@ -91,9 +91,9 @@ class Gain:
     error: float | None
     """The largest."""
     on_tensor_cores: int
-    """How many of the convolutions then are."""
+    """How many of the operations then are."""
     failures: tuple[str, ...]
-    """One for each convolution that could not run so, and is counted as it was."""
+    """One for each operation that could not run so, and is counted as it was."""
     effect: str
     """`faster` or `slower` beyond noise, else `same`; `wrong` where the result is; `failed` where nothing ran."""
 
@@ -123,7 +123,7 @@ class ReplayedFinding:
     """Between the run and this machine."""
     replays: tuple[Replay, ...] = ()
     gains: tuple[Gain, ...] = ()
-    """The first, with no fixes, is the convolutions as they ran."""
+    """The first, with no fixes, is the operations as they ran."""
     recommended: Gain | None = None
 
     rule = Delegated[str]("finding")

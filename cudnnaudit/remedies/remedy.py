@@ -40,6 +40,8 @@ class FixRole(Enum):
     ENABLING = auto()
     SHAPING = auto()
     TUNING = auto()
+    BACK_END = auto()
+    """It excludes the others of its role, and is tried only with the fixes that it `needs`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,8 @@ class ReplayFix:
     is_supported: Callable[[Gpu], bool] = has_tensor_cores
     is_worth_tuning: bool = True
     """Autotuning is what takes a replay's time, so it is not tried on top of every fix."""
+    needs: tuple[str, ...] = ()
+    """The labels of the fixes that let it run, where they bear on the case."""
 
 
 @dataclass(frozen=True, slots=True)

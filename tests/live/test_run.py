@@ -120,6 +120,16 @@ def test_past_the_cap_the_program_runs_on_and_the_log_stays_whole(tmp_path):
     assert 0.9 * 2**20 < log.stat().st_size <= 2**20
 
 
+def test_cublaslts_log_is_on_whatever_mask_was_set_and_is_cut_at_a_whole_line(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUBLASLT_LOG_MASK", "1")
+    folder = LogFolder(tmp_path, 25)
+    assert folder.environment["CUBLASLT_LOG_LEVEL"] == "2" and "CUBLASLT_LOG_MASK" not in folder.environment
+    log = tmp_path / folder.environment["CUBLASLT_LOG_FILE"].replace("%i", "1")
+    log.write_text("a product\n" * 5)
+    assert folder.enforce_cap() and folder.is_full
+    assert (folder.logs(), log.read_text()) == ([str(log)], "a product\n" * 2)
+
+
 def test_bad_usage_is_refused_before_the_program_starts(cli, tmp_path):
     assert "cannot be started" in cli("run", "--", tmp_path / "absent").stderr
     assert cli("run", "--ignore", "default-maths", "--", "touch", tmp_path / "ran").exit_code == 2

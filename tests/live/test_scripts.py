@@ -12,7 +12,7 @@ import torch
 from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.live.replay import fixes
 from cudnnaudit.live.replay.scripts import script
-from cudnnaudit.live.replay.standalone.measuring import exact_result, relative_error
+from cudnnaudit.live.replay.standalone.convolution import exact_result, relative_error
 from cudnnaudit.live.replay.standalone.operands import operands, random_values
 from cudnnaudit.live.replay.standalone.pytorch_call import pytorch_call
 from cudnnaudit.model.reproduction import Fix

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 class ConvolutionCase:
     """One convolution and its settings. In a backward pass dx, dw and dy stand in for x, w and y."""
 
+    family = "convolution"
+
     kind: str  # conv_fwd, conv_bwd_data or conv_bwd_filter
     dtype: str
     x: tuple[int, ...]
@@ -27,6 +29,10 @@ class ConvolutionCase:
     algo: int = 1
     compute_type: str = "float32"
     flips_filter: bool = False
+
+    @property
+    def traced_kind(self) -> str:
+        return self.kind
 
     def with_math(self, math_type: str | None) -> ConvolutionCase:
         """Only a call to the C API has a math type, and it takes effect with algorithm 1 in all three directions."""

@@ -1,4 +1,4 @@
-"""The logs of a running program: one for each process, and together no larger than a cap."""
+"""The logs of a running program: cuDNN's and cuBLASLt's for each process, and together no larger than a cap."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ MAX_LOG_BYTES = 2 << 30
 _LONGEST_RECORD = 1 << 20
 _STAT_BLOCK_BYTES = 512
 """The unit of `st_blocks`, whatever the file system."""
-_RECORD_END = re.compile(rb"! Process=[^\n]*\n")
+_RECORD_ENDS = {"cudnn": re.compile(rb"! Process=[^\n]*\n"), "cublaslt": re.compile(rb"\n")}
+"""By the library, whose name starts that of its log."""
+_OVERRIDING = ("CUBLASLT_LOG_MASK",)
+"""A user's mask would compete with our level."""
 
 
 class LogFolder:
@@ -32,16 +35,24 @@ class LogFolder:
             raise UsageError(f"{path}: the folder is not writable")
         self.cap = int(min(shutil.disk_usage(self.path).free // 2, cap))
         # cuDNN truncates an existing file, and other runs may use the folder, even now and with the same process ids.
-        self._prefix = f"cudnn.{os.urandom(4).hex()}."
+        run = os.urandom(4).hex()
+        self._prefixes = {library: f"{library}.{run}." for library in _RECORD_ENDS}
         self._kept: dict[str, int] | None = None
         """How many bytes of each log stay. None until the cap is reached."""
 
     @property
     def environment(self) -> dict[str, str]:
-        """For every cuDNN version: 9 reads the level, 7 and 8 the three switches."""
+        """Ours, with the logs on. cuDNN 9 reads the level, 7 and 8 the three switches."""
         switches = dict.fromkeys(("CUDNN_LOGINFO_DBG", "CUDNN_LOGWARN_DBG", "CUDNN_LOGERR_DBG"), "1")
-        destination = os.path.join(self.path, f"{self._prefix}%i.log")
-        return {**switches, "CUDNN_LOGLEVEL_DBG": "3", "CUDNN_LOGDEST_DBG": destination}
+        files = {library: os.path.join(self.path, f"{prefix}%i.log") for library, prefix in self._prefixes.items()}
+        return {
+            **{name: value for name, value in os.environ.items() if name not in _OVERRIDING},
+            **switches,
+            "CUDNN_LOGLEVEL_DBG": "3",
+            "CUDNN_LOGDEST_DBG": files["cudnn"],
+            "CUBLASLT_LOG_LEVEL": "2",  # One line for each product, also for those of the classic API.
+            "CUBLASLT_LOG_FILE": files["cublaslt"],
+        }
 
     @property
     def is_full(self) -> bool:
@@ -61,7 +72,7 @@ class LogFolder:
     def enforce_cap(self) -> bool:
         """Drops what was written past the cap. False where that frees no space, so that the program must stop.
 
-        cuDNN goes on writing at its old offset, and the gap before that takes no room on the disk.
+        A library goes on writing at its old offset, and the gap before that takes no room on the disk.
         """
         files = dict(self._files())
         if self._kept is None:
@@ -81,16 +92,18 @@ class LogFolder:
         return True
 
     def _files(self) -> Iterator[tuple[str, os.stat_result]]:
+        prefixes = tuple(self._prefixes.values())
         with suppress(FileNotFoundError), os.scandir(self.path) as entries:
-            yield from ((entry.path, entry.stat()) for entry in entries if entry.name.startswith(self._prefix))
+            yield from ((entry.path, entry.stat()) for entry in entries if entry.name.startswith(prefixes))
 
 
 def _whole(path: str, size: int) -> int:
     """The end of the last record within `size` bytes."""
+    record_end = _RECORD_ENDS[os.path.basename(path).partition(".")[0]]
     start = max(size - _LONGEST_RECORD, 0)
     with open(path, "rb") as file:
         file.seek(start)
-        return start + max((match.end() for match in _RECORD_END.finditer(file.read(size - start))), default=0)
+        return start + max((match.end() for match in record_end.finditer(file.read(size - start))), default=0)
 
 
 def _allocated(status: os.stat_result) -> int:

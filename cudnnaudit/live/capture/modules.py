@@ -1,4 +1,4 @@
-"""Tells which of a model's modules posed each convolution."""
+"""Tells which of a model's modules posed a convolution that only the log shows, by its shape."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from cudnnaudit.live.capture.module_ranges import is_compiling
 from cudnnaudit.model.names import Layout
 from cudnnaudit.model.problems import Dims, Problem, Tensor
 
@@ -54,7 +55,7 @@ class ModuleNames:
         return ", ".join(dict.fromkeys(use.name for use in uses)) or None
 
     def _note(self, name: str, module: torch.nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
-        if _is_compiling() or not isinstance(output, torch.Tensor):
+        if is_compiling() or not isinstance(output, torch.Tensor):
             return
         weight = getattr(module, "weight", None)
         if not isinstance(weight, torch.Tensor) or weight.dim() < 3:
@@ -68,10 +69,6 @@ class ModuleNames:
         layout = Tensor(dtype, tuple(output.shape), output.stride()).layout
         use = _Use(name, x, y, dtype, layout, (stride, dilation) if stride and dilation else ((), ()))
         self._uses[_as_cudnn(tuple(weight.shape), weight.dim())][use] = None
-
-
-def _is_compiling() -> bool:
-    return hasattr(torch, "compiler") and hasattr(torch.compiler, "is_compiling") and torch.compiler.is_compiling()
 
 
 def _as_cudnn(dims: Dims, rank: int) -> Dims:

@@ -1,4 +1,4 @@
-"""Runs a program with cuDNN's logging on, and sees it to its end however that comes."""
+"""Runs a program with cuDNN's and cuBLASLt's logging on, and sees it to its end however that comes."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def run_program(command: Sequence[str], folder: LogFolder, stop_after: float | N
     """Runs the program to its end, or for `stop_after` seconds. It shares our terminal and standard streams."""
     with _caught() as received:
         try:
-            program = subprocess.Popen(command, env={**os.environ, **folder.environment}, close_fds=False)
+            program = subprocess.Popen(command, env=folder.environment, close_fds=False)
         except OSError as error:
             raise UsageError(f"{command[0]}: cannot be started: {cause_of(error)}") from None
         started, stopped = time.monotonic(), None

@@ -27,7 +27,15 @@ _NOT_YET = object()
 # After any error but these the CUDA context may be beyond use.
 _HARMLESS = ("NOT_SUPPORTED", "does not fit")
 # These would change what is replayed, or write over the user's log.
-_DROPPED = ("CUDNN_LOG", "TORCH_CUDNN_V8_API_", "NVIDIA_TF32_OVERRIDE", "CUDA_LAUNCH_BLOCKING")
+_DROPPED = (
+    "CUDNN_LOG",
+    "CUBLAS_LOG",
+    "CUBLASLT_LOG",
+    "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
+    "TORCH_CUDNN_V8_API_",
+    "NVIDIA_TF32_OVERRIDE",
+    "CUDA_LAUNCH_BLOCKING",
+)
 
 
 class ReplayError(RuntimeError):

@@ -4,34 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from cudnnaudit.families.convolution.case import ConvolutionCase
+from cudnnaudit.live.replay.families.replayer import Case
 from cudnnaudit.model.gpu import Gpu
-from cudnnaudit.model.names import CONVOLUTION
 from cudnnaudit.model.reproduction import Fixes
 from cudnnaudit.remedies import REMEDIES
 from cudnnaudit.remedies.remedy import FixRole, ReplayFix
 
-_FIXES = {fix.label: fix for remedy in REMEDIES.values() for fix in remedy.fixes if fix.family == CONVOLUTION}
+_FIXES = {(fix.family, fix.label): fix for remedy in REMEDIES.values() for fix in remedy.fixes}
 
 
-def combinations(cases: Sequence[ConvolutionCase], gpu: Gpu) -> list[Fixes]:
+def combinations(cases: Sequence[Case], gpu: Gpu) -> list[Fixes]:
     """No fix, each alone, then the useful combinations; without those that give the cases of an earlier one."""
-    distinct: dict[tuple[ConvolutionCase, ...], Fixes] = {}
-    for candidate in _candidates(cases, [fix for fix in _FIXES.values() if fix.is_supported(gpu)]):
-        labels = tuple(fix.label for fix in candidate)
+    distinct: dict[tuple[Case, ...], Fixes] = {}
+    families = {case.family for case in cases}
+    usable = [fix for fix in _FIXES.values() if fix.family in families and fix.is_supported(gpu)]
+    for candidate in _candidates(cases, usable):
+        labels = tuple(label for fix in candidate for label in (*fix.needs, fix.label))
         variants = _variants(cases, labels)
         needed = tuple(label for label in labels if _variants(cases, _without(labels, label)) != variants)
         distinct.setdefault(variants, needed)
     return sorted(distinct.values(), key=len)
 
 
-def applied(case: ConvolutionCase, fixes: Fixes) -> ConvolutionCase:
+def applied(case: Case, fixes: Fixes) -> Case:
     for label in fixes:
-        case = _FIXES[label].apply(case)
+        case = _FIXES[case.family, label].apply(case)
     return case
 
 
-def _candidates(cases: Sequence[ConvolutionCase], fixes: Sequence[ReplayFix]) -> Iterator[list[ReplayFix]]:
+def _candidates(cases: Sequence[Case], fixes: Sequence[ReplayFix]) -> Iterator[list[ReplayFix]]:
     yield []
     yield from ([fix] for fix in fixes)
     shaping = [fix for fix in fixes if fix.role is FixRole.SHAPING]
@@ -47,7 +48,7 @@ def _candidates(cases: Sequence[ConvolutionCase], fixes: Sequence[ReplayFix]) ->
             yield [*first, *shaping, *tuning]
 
 
-def _variants(cases: Sequence[ConvolutionCase], fixes: Fixes) -> tuple[ConvolutionCase, ...]:
+def _variants(cases: Sequence[Case], fixes: Fixes) -> tuple[Case, ...]:
     return tuple(applied(case, fixes) for case in cases)
 
 

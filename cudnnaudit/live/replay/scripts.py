@@ -11,16 +11,14 @@ from dataclasses import fields
 from importlib import resources
 
 from cudnnaudit.evidence.gpus import parse_gpu
-from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.live.replay import cases, fixes
 from cudnnaudit.live.replay.cases import NotReplayableError
+from cudnnaudit.live.replay.families.replayer import Case
+from cudnnaudit.live.replay.outcomes import is_of_cudnn
 from cudnnaudit.model.audit import Audit, Finding
 from cudnnaudit.model.wording import listed
 from cudnnaudit.render.terminal import printable
 
-_CASE_MODULE = "families/convolution/case"
-_MODULES = [f"live/replay/standalone/{name}" for name in ("operands", "pytorch_call", "measuring", "demonstration")]
-_C_API_MODULES = [f"live/replay/standalone/{name}" for name in ("library", "c_call")]
 _ANY_GPU = parse_gpu("sm_80")
 _MAIN = """
 if __name__ == "__main__":
@@ -28,57 +26,54 @@ if __name__ == "__main__":
         raise SystemExit("This script needs an NVIDIA GPU, and a PyTorch built for CUDA.")
     print(torch.cuda.get_device_name(), "| PyTorch", torch.__version__, "| cuDNN", torch.backends.cudnn.version())
     for case, fixes in CASES:
-        demonstrate(case, fixes, {build})
+        demonstrate(case, fixes, RECIPE)
 """
 
 
 def script(audit: Audit, finding: Finding, limit: int | None = None) -> str:
-    """Raises `NotReplayableError` if none of the finding's convolutions can be rebuilt."""
-    operations, entries, uses_c_api = cases.convolutions_of(audit, finding)[:limit], [], False
+    """Raises `NotReplayableError` if none of the finding's operations can be rebuilt."""
+    replayer, flagged = cases.subjects_of(audit, finding)
+    operations, entries, exact = flagged[:limit], [], []
     for op in operations:
         with suppress(NotReplayableError):
-            case = cases.exact_case(op, audit)
+            case = replayer.exact_case(op, audit)
             variants = {
                 " + ".join(each): fixes.applied(case, each) for each in fixes.combinations([case], op.gpu or _ANY_GPU)
             }
             entries.append(_entry(case, variants))
-            uses_c_api |= case.math_type is not None
+            exact.append(case)
     if not entries:
-        cases.exact_case(operations[0], audit)  # It raises, with the reason.
+        replayer.exact_case(operations[0], audit)  # It raises, with the reason.
     gpus = [op.gpu.name for op in operations if op.gpu]
-    versions = [f"cuDNN {op.version}" for op in operations if op.version]
+    versions = [f"cuDNN {op.version}" for op in operations if op.version and is_of_cudnn(op)]
     where = listed([*gpus, *versions])
     paragraphs = (
         f"{finding.severity}[{finding.rule}] {finding.message}: {finding.why}.",
-        f"Written by cudnnaudit{f' from a run on {where}' if where else ''}. It needs only PyTorch 1.11 or later, and "
-        "prints the GPU time, error and kernels of each convolution in CASES, as it ran and with each fix.",
+        f"Written by cudnnaudit{f' from a run on {where}' if where else ''}. "
+        f"It needs only PyTorch {replayer.oldest_torch} or later, and prints the GPU time, error and kernels of each "
+        "operation in CASES, as it ran and with each fix.",
     )
     # Text from an input stands only in comments, and without line breaks. Python would heed a `coding:` in the first.
     comments = ["# coding: utf-8", *(line for text in paragraphs for line in _comment(text))]
-    imports, code = _merged([_CASE_MODULE, *_MODULES, *(_C_API_MODULES if uses_c_api else ())])
+    standalone = ("recipe", *replayer.modules(exact), "measuring", "demonstration")
+    modules = [f"families/{exact[0].family}/case", *(f"live/replay/standalone/{name}" for name in standalone)]
+    imports, code = _merged(modules)
     table = "CASES = [\n" + "".join(entries) + "]"
-    build = "c_call if case.math_type else pytorch_call" if uses_c_api else "pytorch_call"
-    return (
-        "\n".join([*comments, *imports])
-        + "\n\n\n"
-        + "\n\n\n".join([code[0], table, *code[1:]])
-        + "\n\n"
-        + _MAIN.format(build=build)
-    )
+    return "\n".join([*comments, *imports]) + "\n\n\n" + "\n\n\n".join([code[0], table, *code[1:]]) + "\n\n" + _MAIN
 
 
 def _comment(text: str) -> list[str]:
     return ["#", *textwrap.wrap(printable(text), 118, initial_indent="# ", subsequent_indent="# ")]
 
 
-def _entry(case: ConvolutionCase, variants: dict[str, ConvolutionCase]) -> str:
+def _entry(case: Case, variants: dict[str, Case]) -> str:
     defaults = {field.name: field.default for field in fields(case)}
     given = ", ".join(f"{name}={value!r}" for name, value in _changes(defaults, case).items())
     lines = [f"{label!r}: {_changes(vars(case), variant)!r}," for label, variant in variants.items() if label]
-    return f"    (ConvolutionCase({given}), {{\n" + "".join(f"        {line}\n" for line in lines) + "    }),\n"
+    return f"    ({type(case).__name__}({given}), {{\n" + "".join(f"        {line}\n" for line in lines) + "    }),\n"
 
 
-def _changes(before: dict[str, object], case: ConvolutionCase) -> dict[str, object]:
+def _changes(before: dict[str, object], case: Case) -> dict[str, object]:
     return {name: value for name, value in vars(case).items() if value != before[name]}
 
 

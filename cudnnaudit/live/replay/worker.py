@@ -1,4 +1,4 @@
-"""The child process that replays convolutions. It answers the requests that a `Child` sends."""
+"""The child process that replays operations. It answers the requests that a `Child` sends."""
 
 from __future__ import annotations
 
@@ -8,16 +8,20 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cudnnaudit.errors import MissingError
-from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.live.replay.child import Stage
+from cudnnaudit.live.replay.families.replayer import Case
 from cudnnaudit.live.requirements import current_gpu, require_gpu
 from cudnnaudit.model.audit import Operation
 from cudnnaudit.model.records import Version
 from cudnnaudit.model.reproduction import Machine, ReplayMeasurement, Timing
+
+if TYPE_CHECKING:
+    from cudnnaudit.live.replay.standalone.recipe import Recipe
 
 if sys.platform == "win32":
     from multiprocessing.connection import PipeConnection as Connection
@@ -82,28 +86,27 @@ def machine() -> Machine:
     return Machine(current_gpu(), version, str(torch.__version__), uuid=f"GPU-{uuid}" if uuid else None)
 
 
-def observe(case: ConvolutionCase) -> Operation:
-    """The convolution as the replay's own log and kernels show it."""
-    from cudnnaudit.live.replay.standalone.operands import random_values
+def observe(case: Case) -> Operation:
+    """The operation as the replay's own log and kernels show it."""
+    values = _recipe(case).random_values(case)
+    return _watched(case, values, _warm_call(case, values))
 
-    return _watched(_warm_call(case, random_values(case)))
 
-
-def measure(cases: Sequence[ConvolutionCase], with_errors: bool) -> Iterator[Stage | list[ReplayMeasurement]]:
-    """The first case is the convolution as it ran; the others are its fixes."""
+def measure(cases: Sequence[Case], with_errors: bool) -> Iterator[Stage | list[ReplayMeasurement]]:
+    """The first case is the operation as it ran; the others are its fixes."""
     import torch
 
     from cudnnaudit.live.replay.standalone import measuring
-    from cudnnaudit.live.replay.standalone.operands import random_values
 
     torch.cuda.empty_cache()
-    values, exact = random_values(cases[0]), None
+    recipe = _recipe(cases[0])
+    values, exact = recipe.random_values(cases[0]), None
     if with_errors:
         yield Stage(EXACT_RESULT)
-        exact = measuring.exact_result(cases[0], values)
+        exact = recipe.exact_result(cases[0], values)
         torch.cuda.synchronize()
-    calls: dict[ConvolutionCase, Callable[[], Any]] = {}
-    results: dict[ConvolutionCase, ReplayMeasurement] = {}
+    calls: dict[Case, Callable[[], Any]] = {}
+    results: dict[Case, ReplayMeasurement] = {}
     hopeless_us = inf
     for case in cases:
         yield Stage(case)
@@ -115,8 +118,8 @@ def measure(cases: Sequence[ConvolutionCase], with_errors: bool) -> Iterator[Sta
                 continue
             if case == cases[0]:
                 hopeless_us = max(_HOPELESS_RATIO * once, _LONG_US)
-            error = None if exact is None else measuring.relative_error(cases[0], call(), exact)
-            results[case] = ReplayMeasurement(None, error, _watched(call).tensor_cores)
+            error = None if exact is None else recipe.relative_error(cases[0], call(), exact)
+            results[case] = ReplayMeasurement(None, error, _watched(case, values, call).tensor_cores)
             calls[case] = call
         except RuntimeError as failure:
             results[case] = ReplayMeasurement(failure=cause(failure))
@@ -127,25 +130,29 @@ def measure(cases: Sequence[ConvolutionCase], with_errors: bool) -> Iterator[Sta
     yield [results[case] for case in cases]
 
 
-def _warm_call(case: ConvolutionCase, values: list[Any]) -> Callable[[], Any]:
+def _recipe(case: Case) -> Recipe:
+    recipe: Recipe = import_module(f"cudnnaudit.live.replay.standalone.{case.family}").RECIPE
+    return recipe
+
+
+def _warm_call(case: Case, values: list[Any]) -> Callable[[], Any]:
     import torch
 
-    from cudnnaudit.live.replay.standalone.c_call import c_call
-    from cudnnaudit.live.replay.standalone.operands import operands
-    from cudnnaudit.live.replay.standalone.pytorch_call import pytorch_call
-
-    make_call = c_call if case.math_type else pytorch_call
-    call = make_call(case, *operands(case, values))
+    call = _recipe(case).prepared_call(case, values)
     call()
     torch.cuda.synchronize()
     return call
 
 
-def _watched(call: Callable[[], Any]) -> Operation:
+def _watched(case: Case, values: list[Any], call: Callable[[], Any]) -> Operation:
     from cudnnaudit.live.watch import watch
 
+    recipe = _recipe(case)
     with watch() as audit:
+        if recipe.is_traced_with_preparation:
+            call = recipe.prepared_call(case, values)
         call()
-    if not audit.report.convolutions:
-        raise RuntimeError(" ".join(("neither its log nor its trace shows the convolution.", *audit.report.notes)))
-    return audit.report.convolutions[0]
+    seen = [op for op in audit.report.work.operations if op.kind == case.traced_kind]
+    if not seen:
+        raise RuntimeError(" ".join(("neither its log nor its trace shows the operation.", *audit.report.notes)))
+    return seen[0]

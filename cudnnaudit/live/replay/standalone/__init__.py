@@ -1,1 +1,1 @@
-"""Replays one convolution. These modules import only torch and each other: scripts are made of their text."""
+"""Replays one operation. These modules import only torch and each other: scripts are made of their text."""

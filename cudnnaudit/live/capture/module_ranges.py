@@ -1,0 +1,68 @@
+"""Marks each module's forward pass in a trace, as `module: NAME`. It imports only torch, so any program can load it."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+
+
+class _OpenRanges(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[tuple[torch.nn.Module, Any]] = []
+
+    def close_from(self, depth: int) -> None:
+        while len(self.stack) > depth:
+            self.stack.pop()[1].__exit__(None, None, None)
+
+
+_OPEN = _OpenRanges()
+
+
+@contextmanager
+def module_ranges(model: torch.nn.Module) -> Iterator[None]:
+    """Within the block, a profiler sees a range round each call of the model and of its modules."""
+    has_always_call = "always_call" in inspect.signature(torch.nn.Module.register_forward_hook).parameters
+    after_exceptions = {"always_call": True} if has_always_call else {}
+    with ExitStack() as hooks:
+        hooks.callback(_OPEN.close_from, len(_OPEN.stack))  # Ctrl-C passes every hook by.
+        for name, module in _hookable(model):
+            hooks.callback(module.register_forward_pre_hook(partial(_enter, f"module: {name}")).remove)
+            hooks.callback(module.register_forward_hook(_leave, **after_exceptions).remove)
+        yield
+
+
+def is_compiling() -> bool:
+    return hasattr(torch, "compiler") and hasattr(torch.compiler, "is_compiling") and torch.compiler.is_compiling()
+
+
+def _hookable(model: torch.nn.Module) -> Iterator[tuple[str, torch.nn.Module]]:
+    # A hook anywhere in such a layer would take it off its fused path, and so change what is audited.
+    fused = (each for each in model.modules() if isinstance(each, torch.nn.TransformerEncoderLayer))
+    left_alone = {id(part) for layer in fused if not layer.training for part in layer.modules()}
+    for path, module in model.named_modules():
+        if id(module) not in left_alone and not isinstance(module, torch.jit.ScriptModule):
+            name = ".".join(part for part in path.split(".") if part != "_orig_mod")  # torch.compile's wrapper.
+            yield name or type(getattr(model, "_orig_mod", model)).__name__, module
+
+
+def _enter(label: str, module: torch.nn.Module, _inputs: object) -> None:
+    if is_compiling():
+        return
+    marked = torch.profiler.record_function(label)
+    marked.__enter__()  # type: ignore[no-untyped-call]
+    _OPEN.stack.append((module, marked))
+
+
+def _leave(module: torch.nn.Module, _inputs: object, _output: object) -> None:
+    """Also closes the ranges of inner modules that an exception left open."""
+    if is_compiling():
+        return
+    depths = [depth for depth, (owner, _) in enumerate(_OPEN.stack) if owner is module]
+    if depths:
+        _OPEN.close_from(depths[-1])
