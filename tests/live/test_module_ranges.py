@@ -47,7 +47,8 @@ def test_an_exception_leaves_no_range_open():
 def test_a_compiled_model_stays_one_graph_and_a_scripted_one_runs():
     model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
     compiled = torch.compile(model, backend="eager", fullgraph=True)
-    assert ranges_round("aten::addmm", compiled, lambda: compiled(torch.ones(2, 4))) == [["Sequential"]] * 2
+    found = ranges_round("aten::addmm", compiled, lambda: compiled(torch.ones(2, 4)))
+    assert found[-2:] == [["Sequential"]] * 2  # Compiling calls the operator too.
     mixed = nn.Sequential(torch.jit.script(nn.Linear(4, 4)))
     assert ranges_round("aten::addmm", mixed, lambda: mixed(torch.ones(2, 4))) == [["Sequential"]]
 

@@ -17,9 +17,9 @@ def subjects_of(audit: Audit, finding: Finding) -> tuple[Replayer, list[Operatio
     if symptom is Symptom.SEQUENCE:
         raise NotReplayableError("it comes of how calls follow each other, which a replay of one cannot show")
     for family, _ in REPLAYERS:
-        if operations := [op for op in audit.operations_of(finding) if op.family == family]:
-            replayer = _replayer(family, symptom)
-            return replayer, replayer.subjects(operations)
+        replayer = _replayer(family, symptom)
+        if operations := replayer.subjects([op for op in audit.operations_of(finding) if op.family == family]):
+            return replayer, operations
     if finding.kernels and (finding.share is not None or finding.work_share is not None):
         raise NotReplayableError("the profile names kernels, and not the shapes that they ran")
     raise NotReplayableError("it concerns no convolution, matrix product or attention")

@@ -19,14 +19,17 @@ def _score_products(operations: Sequence[Operation]) -> list[Operation]:
     """Each stands for its pair. Operations are numbered as they first ran, and Q·Kᵀ runs first."""
     found: list[Operation] = []
     for op in sorted(operations, key=lambda op: op.id):
-        if not any(_weighs_values(op, scores) for scores in found):
+        if _is_in_attention(op) and not any(_weighs_values(op, scores) for scores in found):
             found.append(op)
     return [op for op in operations if op in found]
 
 
+def _is_in_attention(op: Operation) -> bool:
+    return isinstance(op.problem, Matmul) and op.problem.in_attention
+
+
 def _weighs_values(op: Operation, scores: Operation) -> bool:
-    is_in_attention = isinstance(op.problem, Matmul) and op.problem.in_attention
-    return is_in_attention and (op.batch, op.m, op.k) == (scores.batch, scores.m, scores.n)
+    return _is_in_attention(op) and (op.batch, op.m, op.k) == (scores.batch, scores.m, scores.n)
 
 
 def _exact_case(op: Operation, run: Run) -> AttentionCase:
