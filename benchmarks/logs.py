@@ -21,8 +21,8 @@ DEFAULT_BYTES = 310_000_000
 LARK_BYTES = 10_000_000
 LARK = """
 import sys, lark
-from cudnnaudit.readers.cudnn_log.grammar import grammar_text
-print(len(lark.Lark(grammar_text(), start="log", parser="lalr").parse(open(sys.argv[1]).read()).children))
+from cudnnaudit.readers.grammars import grammar_text
+print(len(lark.Lark(grammar_text("cudnn_log"), start="log", parser="lalr").parse(open(sys.argv[1]).read()).children))
 """
 FORMS: dict[str, Callable[[int, bytes], bytes]] = {
     "CRLF": lambda _, line: line[:-1] + b"\r\n",

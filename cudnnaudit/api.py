@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def parse(path: Location) -> Log:
-    """Opens a cuDNN API log, plain or compressed: a path, `-` for standard input, or a binary file.
+    """Opens a log of cuDNN, cuBLAS or cuBLASLt, plain or compressed: a path, `-` for standard input, or a binary file.
 
     Raises `InputError` if it is missing, binary or another kind of text.
     """

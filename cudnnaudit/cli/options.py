@@ -17,7 +17,7 @@ from cudnnaudit.model.audit import Audit
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.names import Severity
 from cudnnaudit.model.wording import listed
-from cudnnaudit.readers.detect import HOW_TO_LOG
+from cudnnaudit.readers.detect import HOW_TO_LOG, HOW_TO_LOG_PRODUCTS
 from cudnnaudit.readers.source import Location
 from cudnnaudit.report import Report
 from cudnnaudit.settings import FAIL_ON, Settings, find_settings
@@ -82,15 +82,21 @@ def conclude(audit: Audit, fail_on: str | None, *, logging_hint: bool = True) ->
         return Exit.FINDINGS
     if not audit.is_empty:
         return Exit.PASSED
-    if all("cudnn-log" not in source.format for source in audit.inputs):
+    has_cudnn = any("cudnn-log" in source.format for source in audit.inputs)
+    has_cublas = any("cublas" in source.format for source in audit.inputs)
+    if not (has_cudnn or has_cublas):
         complain("nothing to audit: " + (" ".join(audit.notes) or "the input holds no convolution or kernel"))
         return Exit.NOTHING_TO_AUDIT
+    work = " or ".join(
+        noun for noun, is_logged in (("convolution", has_cudnn), ("matrix product", has_cublas)) if is_logged
+    )
     if any(source.damaged for source in audit.inputs):
-        cause = "no whole convolution record; the damaged ones were left out"
+        cause = f"no whole {work} record; the damaged ones were left out"
     elif any(source.records for source in audit.inputs):
-        cause = "no convolution was executed"
+        cause = f"no {work} was executed"
     else:
         cause = "the log is empty"
-    hint = HOW_TO_LOG if logging_hint else ""
+    how_to_log = HOW_TO_LOG if has_cudnn else HOW_TO_LOG_PRODUCTS
+    hint = how_to_log if logging_hint else ""
     complain(f"{listed((source.path for source in audit.inputs), most=3)}: nothing to audit: {cause}", hint)
     return Exit.NOTHING_TO_AUDIT

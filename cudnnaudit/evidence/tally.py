@@ -19,7 +19,7 @@ from cudnnaudit.model.problems import Problem
 from cudnnaudit.readers.limits import LimitError
 
 MAX_OPERATIONS = 200_000
-_KEPT_RECORDS = 5_000
+KEPT_RECORDS = 5_000
 """So many operations keep their first record, for the HTML report."""
 
 _Work = tuple[Problem, Plan, Device | None]
@@ -74,7 +74,7 @@ class Tally:
         key = (execution.problem, execution.plan, execution.device)
         self.processes.add(execution.process)
         count = self._counts.get(key)
-        if count is None and len(self._counts) >= _KEPT_RECORDS:
+        if count is None and len(self._counts) >= KEPT_RECORDS:
             execution = replace(execution, record=None)
         if count is None:
             count = self._counts[key] = _Count(execution, len(self._counts))

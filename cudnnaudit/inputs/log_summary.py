@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from cudnnaudit.evidence import gpus
 from cudnnaudit.evidence.run import choose_gpu
@@ -21,6 +22,8 @@ from cudnnaudit.readers.text import TextEnd, WantedPieces, is_short
 
 _CUT_ENDS = 2
 """Cutting a log damages at most its first and its last record. More suggests that processes overwrote each other."""
+_FILE_VARIABLES = {"cudnn-log": "CUDNN_LOGDEST_DBG", "cublaslt-log": "CUBLASLT_LOG_FILE"}
+"""Those that take the process id."""
 
 
 def summarise_log(
@@ -61,8 +64,27 @@ def summarise_log(
         warnings=events.warnings,
         processes=tuple((process, scanner.lanes.get(process, "")) for process in sorted(tally.processes)),
     )
-    omissions = tuple(_omissions(summary, tally))
-    return Reading(summary, tuple(operations), tuple(errors), tally.times, omissions=omissions), end.contents
+    reading = Reading(summary, tuple(operations), tuple(errors), tally.times)
+    if end.cublas:
+        reading = _with_cublas(reading, end.cublas)
+    return replace(reading, omissions=(*_omissions(reading.input, tally), *reading.omissions)), end.contents
+
+
+def _with_cublas(cudnn: Reading, cublas: Reading) -> Reading:
+    """One reading of a text's logs. cuDNN's operations come first, because `times` holds their positions."""
+    first, second = cudnn.input, cublas.input
+    summary = replace(
+        first,
+        format=f"{first.format}+{second.format}" if first.records else second.format,
+        cublas_version=second.cublas_version,
+        records=first.records + second.records,
+        damaged=first.damaged + second.damaged,
+        damage=tuple(sorted(first.damage + second.damage)[:LISTED_DAMAGE]),
+        processes=tuple(sorted(dict(second.processes + first.processes).items())),
+    )
+    products = tuple(op.under(gpu=first.gpu) for op in cublas.operations)  # Only cuDNN names the GPU.
+    operations = cudnn.operations + products
+    return replace(cudnn, input=summary, operations=operations, notes=cublas.notes, omissions=cublas.omissions)
 
 
 def _count(events: Iterable[Event | Damage], tally: Tally) -> tuple[int, tuple[Damage, ...]]:
@@ -86,7 +108,9 @@ def _omissions(summary: Input, tally: Tally) -> Iterator[str]:
         records = counted(summary.damaged, "damaged record")
         note = f"{summary.path}: {records} left out, the first at line {line}: {reason}."
         if summary.damaged > _CUT_ENDS or (line > 1 and "no header" in reason):
-            note += " If several processes wrote this file, give each its own with %i in CUDNN_LOGDEST_DBG."
+            variable = _FILE_VARIABLES.get(summary.format.partition("+")[0])
+            how = f" with %i in {variable}" if variable else ""
+            note += f" If several processes wrote this file, give each its own{how}."
         yield note
     if tally.malformed:
         calls, first = counted(tally.malformed_count, "call"), tally.malformed

@@ -54,7 +54,7 @@ def read(source: Source, index: int, options: ReadOptions) -> Reading:
 
 
 def _read(source: Source, index: int, options: ReadOptions) -> tuple[Reading, Contents]:
-    """The reading of the input's cuDNN log, which may be empty, and all else that it holds."""
+    """The reading of the input's logs, which may be empty, and all else that it holds."""
     blocks = source.blocks()
     head = next(blocks, b"")
     opened = OpenInput(source, head, chain([head], blocks), options.every_operator)
@@ -68,7 +68,7 @@ def _read(source: Source, index: int, options: ReadOptions) -> tuple[Reading, Co
 def _read_text(opened: OpenInput, index: int, options: ReadOptions) -> tuple[Reading, Contents]:
     from cudnnaudit.inputs.log_summary import summarise_log  # A trace alone needs no Lark.
 
-    with _survey(opened, options.may_fork) as surveyed:
+    with _survey(opened, index, options) as surveyed:
         reading, contents = summarise_log(opened, surveyed, index, options.gpu)
     engine = contents.engine
     if reading.input.records or reading.input.damaged or contents.profiles:
@@ -82,16 +82,24 @@ def _read_text(opened: OpenInput, index: int, options: ReadOptions) -> tuple[Rea
     return reading, contents
 
 
-def _survey(opened: OpenInput, may_fork: bool) -> AbstractContextManager[Iterator[text.WantedPieces | text.TextEnd]]:
+def _survey(
+    opened: OpenInput, index: int, options: ReadOptions
+) -> AbstractContextManager[Iterator[text.WantedPieces | text.TextEnd]]:
     """The pass over a text: in a second process if the text is large, or if much of the work is decompression."""
     source, head = opened.source, opened.head
+
+    def new_sink() -> text.CublasSink:
+        from cudnnaudit.inputs.cublas_summary import CublasSummary
+
+        return CublasSummary(source.name, index, parses_all=text.is_short(head))
+
     has_more_blocks = len(head) >= BLOCK // 2
     is_compressed = source.position < len(head) // 2
-    if may_fork and has_more_blocks and (is_compressed or source.size > _WORTH_A_PROCESS) and can_fork():
+    if options.may_fork and has_more_blocks and (is_compressed or source.size > _WORTH_A_PROCESS) and can_fork():
         from cudnnaudit.inputs.background import in_background
 
-        return in_background(text.survey(opened))
-    return nullcontext(text.survey(opened))
+        return in_background(text.survey(opened, new_sink))
+    return nullcontext(text.survey(opened, new_sink))
 
 
 def _with_profiles(reading: Reading, contents: Contents, given: Gpu | None) -> Reading:

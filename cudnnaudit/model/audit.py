@@ -49,6 +49,7 @@ class Input:
     """Each one's id, with the prefix of its lines or `[rankN]` where there is one."""
     error: str | None = None
     """Why it cannot be read."""
+    cublas_version: Version | None = None
 
     def raise_if_unreadable(self) -> None:
         if self.error:

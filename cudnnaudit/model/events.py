@@ -85,7 +85,7 @@ class Execution(PlannedProblem):
     problem: Problem
     plan: Plan
     line: int
-    time: datetime
+    time: datetime | None
     process: int
     thread: int
     version: Version | None = None

@@ -1,4 +1,4 @@
-"""One record of a cuDNN API log, typed."""
+"""One record of a cuDNN, cuBLAS or cuBLASLt log, typed."""
 
 from __future__ import annotations
 
@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 from cudnnaudit.model.names import LogLevel
 
 PROCESS_ID_BITS = 32
+
+CUDNN, CUBLAS, CUBLASLT = "cuDNN", "cuBLAS", "cuBLASLt"
+"""The libraries that write logs."""
 
 
 class Version(NamedTuple):
@@ -38,7 +41,7 @@ class Address(int):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Constant:
-    """A value of any cuDNN enum, known to us or not. It equals its name, since numbers change between versions."""
+    """A value of any enum, known to us or not. It equals its name, since numbers change between versions."""
 
     name: str
     value: int | None = None
@@ -117,9 +120,10 @@ class Message(NamedTuple):
 
 
 class Call(NamedTuple):
-    """An `I!`, `W!` or `E!` record. `line` is its header's, from 1.
+    """An `I!`, `W!` or `E!` record, or a line of cuBLASLt's. `line` is its header's, from 1.
 
-    `time`, `process` and `thread` are None only in a traceback so long that cuDNN cut it off before them.
+    `time`, `process` and `thread` are None in a traceback so long that cuDNN cut it off before them. cuBLASLt names no
+    thread, and in some versions no time. `settings` holds cuBLAS's `MathMode`, and cuBLASLt's `level`.
     """
 
     function: str
@@ -135,6 +139,7 @@ class Call(NamedTuple):
     settings: tuple[tuple[str, str], ...]
     fields: Fields
     messages: tuple[Message, ...] = ()
+    library: str = CUDNN
 
 
 class Damage(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 
-_LOG = re.compile(rb"CuDNN \(v\d|Function cudnn\w+\(\) called")
+_LOG = re.compile(rb"CuDNN \(v\d|Function cudnn\w+\(\) called|cuBLAS \(v\d|\[cublasLt\]\[")
 _CONTROL = re.compile(rb"[\x00-\x07\x0e-\x1a\x1c-\x1f]")
 _UTF16_TEXT = re.compile(rb"(?:[\t\n\r -~]\0){16}")
 _SNIFFED = 8192
@@ -16,7 +16,7 @@ _TAR_MAGIC_OFFSET = 257
 _ARCHIVES = {b"PK\x03\x04": "zip", b"7z\xbc\xaf": "7z", b"Rar!": "rar"}
 _FOREIGN = {
     b"[cudnn_frontend]": "this is the cuDNN frontend's log (CUDNN_FRONTEND_LOG_INFO), not cuDNN's API log",
-    b"I! cuBLAS": "this is a cuBLAS log, not a cuDNN API log",
+    b"CUBLAS_STATUS_": "this quotes cuBLAS messages, but holds no record of its logs",
     b"CUDNN_STATUS_": "this quotes cuDNN messages, but holds no record of the API log",
 }
 
@@ -24,6 +24,12 @@ HOW_TO_LOG = (
     "To write a cuDNN log, set these before the program starts:\n"
     "  cuDNN 9:        CUDNN_LOGLEVEL_DBG=3 CUDNN_LOGDEST_DBG=cudnn.%i.log\n"
     "  cuDNN 7 and 8:  CUDNN_LOGINFO_DBG=1 CUDNN_LOGDEST_DBG=cudnn.%i.log\n"
+    "For matrix products:  CUBLASLT_LOG_LEVEL=2 CUBLASLT_LOG_FILE=cublaslt.%i.log\n"
+    "%i becomes the process id. The log's folder must exist."
+)
+HOW_TO_LOG_PRODUCTS = (
+    "To log every matrix product, set these before the program starts:\n"
+    "  CUBLASLT_LOG_LEVEL=2 CUBLASLT_LOG_FILE=cublaslt.%i.log\n"
     "%i becomes the process id. The log's folder must exist."
 )
 

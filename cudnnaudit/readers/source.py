@@ -24,7 +24,8 @@ BLOCK = 1 << 19
 MAX_BARREN_BYTES = 64 << 20
 _BOMB_RATIO = 200
 """The expansion beyond which a stretch without any of `_CONTENT` is taken for a bomb."""
-_CONTENT = (b") called", b'"ph"', ") called".encode("utf-16-le"))
+_RECORD_SIGNS = (") called", "[cublasLt][")
+_CONTENT = (*(sign.encode(codec) for codec in ("utf-8", "utf-16-le") for sign in _RECORD_SIGNS), b'"ph"')
 _CODECS = {
     b"\x1f\x8b": "gzip",
     b"\xfd7zXZ\x00": "lzma",

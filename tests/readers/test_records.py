@@ -9,7 +9,7 @@ from lark import Lark
 
 import cudnnaudit
 from cudnnaudit.model.records import Address, Constant, Fields
-from cudnnaudit.readers.cudnn_log.grammar import grammar_text
+from cudnnaudit.readers.grammars import grammar_text
 from tests.writer import SAMPLES, START, group, legacy, parse, record, traceback
 
 names = st.from_regex(r"[a-z][A-Za-z0-9_]{0,8}", fullmatch=True)
@@ -128,7 +128,7 @@ def test_every_record_of_every_version_is_read(path):
 
 def test_the_grammar_takes_a_whole_log():
     text = (SAMPLES / "legacy-fp16.log").read_text()
-    tree = Lark(grammar_text(), start="log", parser="lalr").parse(text)
+    tree = Lark(grammar_text("cudnn_log"), start="log", parser="lalr").parse(text)
     assert len(list(tree.find_data("header"))) == text.count("I! CuDNN")
 
 

@@ -48,6 +48,11 @@ class Framer:
     def is_idle(self) -> bool:
         return not self._open
 
+    @property
+    def first_held_line(self) -> int | None:
+        """Where the earliest record starts that it has not yielded yet."""
+        return self._waiting[0].line if self._waiting else None
+
     def feed(self, raw_lines: Iterable[bytes], first_line: int) -> Iterator[Frame | Damage]:
         for number, raw in enumerate(raw_lines, first_line):
             if not raw or (line := unwrap(raw)) is None:

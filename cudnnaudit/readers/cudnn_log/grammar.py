@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import os
 import re
-import sys
 from datetime import datetime
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -14,6 +12,7 @@ from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
 from cudnnaudit.model.names import LogLevel
 from cudnnaudit.model.records import Address, Constant, Field, Message, Version
+from cudnnaudit.readers.grammars import BadLineError, line_parser
 from cudnnaudit.readers.limits import LimitError
 
 GROUP = object()
@@ -24,10 +23,6 @@ _CACHED_LINES = 1 << 15
 _CACHED_LENGTH = 512
 _REAL_TYPES = {"float", "double"}
 _SAME_DIGITS = str.maketrans("0123456789", "1111111111")
-
-
-class BadLineError(ValueError):
-    """The grammar rejects a line."""
 
 
 class RecordHeader(NamedTuple):
@@ -45,15 +40,6 @@ class RecordOrigin(NamedTuple):
 
 
 Item = RecordHeader | RecordOrigin | Message | Field | datetime
-
-
-def grammar_text() -> str:
-    package = os.path.join(os.path.dirname(__file__), os.pardir, os.pardir)
-    folder = os.path.join(package, "grammars")
-    if not os.path.isdir(folder):  # In a checkout the grammars lie beside the package, not in it.
-        folder = os.path.join(package, os.pardir, "grammars")
-    with open(f"{folder}/cudnn_log.lark", encoding="utf-8") as file:
-        return file.read()
 
 
 def parse_line(text: str) -> tuple[Item, ...]:
@@ -103,27 +89,7 @@ _parse_cached = lru_cache(_CACHED_LINES)(_parse)
 
 @cache
 def _parser() -> Lark:
-    return Lark(grammar_text(), start="line", parser="lalr", transformer=_Typed(), cache=_cache_file())
-
-
-def _cache_file() -> str | bool:
-    """Where Lark keeps the parser's tables, or False.
-
-    Building them takes longer than reading a small log. Lark rebuilds a file that is out of date.
-    """
-    folder = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "cudnnaudit")
-    if not os.path.isabs(folder):
-        return False
-    try:
-        os.makedirs(folder, 0o700, exist_ok=True)
-        status = os.stat(folder)
-    except OSError:
-        return False
-    # The file is a pickle, so nobody else may be able to write it.
-    is_ours = not hasattr(os, "geteuid") or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
-    if not is_ours:
-        return False
-    return os.path.join(folder, f"grammar-{sys.version_info.major}.{sys.version_info.minor}")
+    return line_parser("cudnn_log", _Typed())
 
 
 @cache

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from cudnnaudit.model.names import LogLevel
+from cudnnaudit.model.records import PROCESS_ID_BITS
 from cudnnaudit.readers.prefixes import without_escapes
 
 
@@ -115,3 +116,10 @@ def lane_of(prefix: str) -> str:
     """The part of a line's prefix that names its process; empty if there is none."""
     match = _LANE.search(prefix) if prefix else None
     return match[0] if match else ""
+
+
+def process_number(lanes: dict[int, str], process: int, lane: str) -> int:
+    """Notes the process's lane. Processes of different hosts that share an id are numbered apart, above its bits."""
+    while lanes.setdefault(process, lane) != lane:
+        process += 1 << PROCESS_ID_BITS
+    return process

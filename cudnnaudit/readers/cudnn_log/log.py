@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any, overload
 from cudnnaudit.errors import InputError
 from cudnnaudit.model.events import Execution
 from cudnnaudit.model.records import Call, Constant, Damage, Fields
-from cudnnaudit.readers.cudnn_log.events import EventReader
-from cudnnaudit.readers.cudnn_log.scanner import every_record, wanted_records
 from cudnnaudit.readers.limits import check_damage, refusing
 from cudnnaudit.readers.source import Source
+from cudnnaudit.readers.streams import every_execution, every_record
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +33,7 @@ _COLUMNS: dict[str, Callable[[Call], object]] = {
     "messages": lambda call: [message.text for message in call.messages],
     "handle": lambda call: int(call.handle),
     "stream": lambda call: int(call.stream),
+    "library": lambda call: call.library,
 }
 
 
@@ -98,9 +98,8 @@ class Log(Sequence[Call]):
         return self._page[1]
 
     def executions(self) -> list[Execution]:
-        """Every convolution, RNN, attention and other graph that was executed, once each, in file order."""
-        events = EventReader().read(wanted_records(self.source))
-        return sorted((event for event in events if isinstance(event, Execution)), key=lambda event: event.line)
+        """Every convolution, matrix product, RNN, attention and other graph that ran, once each, in file order."""
+        return sorted(every_execution(self.source), key=lambda execution: execution.line)
 
     def convolutions(self) -> list[Execution]:
         return [execution for execution in self.executions() if execution.kind.is_convolution]

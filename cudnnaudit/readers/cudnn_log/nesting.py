@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from cudnnaudit.model.records import Field, Fields
-from cudnnaudit.readers.cudnn_log.grammar import GROUP, BadLineError
+from cudnnaudit.readers.cudnn_log.grammar import GROUP
+from cudnnaudit.readers.grammars import BadLineError
 from cudnnaudit.readers.limits import LimitError
 
 MAX_DEPTH = 64

@@ -12,9 +12,10 @@ from functools import cache, lru_cache
 from cudnnaudit.model.names import LogLevel
 from cudnnaudit.model.records import Call, Field, Fields
 from cudnnaudit.readers.cudnn_log.calls import new_call
-from cudnnaudit.readers.cudnn_log.grammar import BadLineError, Item, RecordHeader, RecordOrigin, parse_line
+from cudnnaudit.readers.cudnn_log.grammar import Item, RecordHeader, RecordOrigin, parse_line
 from cudnnaudit.readers.cudnn_log.lines import unwrap
 from cudnnaudit.readers.cudnn_log.nesting import MAX_DEPTH, with_children
+from cudnnaudit.readers.grammars import BadLineError
 
 _CACHED_BYTES = 8192
 _CACHED_LINE_BYTES = 512

@@ -4,42 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from stringzilla import count
-
-from cudnnaudit.model.records import PROCESS_ID_BITS, Call, Damage
+from cudnnaudit.model.records import Call, Damage
 from cudnnaudit.readers.cudnn_log.calls import build_call
 from cudnnaudit.readers.cudnn_log.framing import Frame, Framer
-from cudnnaudit.readers.cudnn_log.lines import LogLine
+from cudnnaudit.readers.cudnn_log.lines import LogLine, process_number
 from cudnnaudit.readers.cudnn_log.repeats import regular_call
-from cudnnaudit.readers.cudnn_log.skimming import WANTED, Piece, Skimmer, chunks
-from cudnnaudit.readers.limits import refusing
-from cudnnaudit.readers.source import Source
+from cudnnaudit.readers.cudnn_log.skimming import WANTED, Piece
 
 _BETWEEN_RECORDS = b"\n\n\n"
 
 
-def every_record(source: Source, skip_to: int = 1) -> Iterator[Call | Damage]:
-    """Records above line `skip_to` may be left out or appear damaged."""
-    framer, line = Framer(), 1
-    with refusing(source.name):
-        for chunk in chunks(source.blocks()):
-            lines = count(chunk, b"\n")
-            if line + lines >= skip_to:
-                yield from _read_all(framer, bytes(chunk), line)
-            line += lines
-        yield from map(_call, framer.finish())
-    if source.broken:
-        yield Damage(line, source.broken)
-
-
-def wanted_records(source: Source) -> Iterator[Call | Damage]:
-    """The records that bear on an audit."""
-    skimmer = Skimmer()
-    with refusing(source.name):
-        yield from Scanner().read(piece for chunk in chunks(source.blocks()) for piece in skimmer.pieces(chunk))
-
-
-def _read_all(framer: Framer, text: bytes, line: int) -> Iterator[Call | Damage]:
+def read_all(framer: Framer, text: bytes, line: int) -> Iterator[Call | Damage]:
+    """Every record that ends in this text, whose first line has the number `line`."""
     if text.endswith(b"\r\n"):
         text = text.replace(b"\r\n", b"\n")
     for piece in text.split(_BETWEEN_RECORDS):
@@ -50,6 +26,11 @@ def _read_all(framer: Framer, text: bytes, line: int) -> Iterator[Call | Damage]
         elif record:
             yield from map(_call, framer.feed(record.split(b"\n"), line))
         line += record.count(b"\n") + len(_BETWEEN_RECORDS)
+
+
+def read_rest(framer: Framer) -> Iterator[Call | Damage]:
+    """The records that were still open at the end of the log."""
+    return map(_call, framer.finish())
 
 
 def _call(frame: Frame | Damage) -> Call | Damage:
@@ -93,10 +74,7 @@ class Scanner:
                 yield self._in_lane(build_call(frame), frame.header.lane or lane)
 
     def _in_lane(self, call: Call | Damage, lane: str) -> Call | Damage:
-        """Processes of different hosts that share an id are numbered apart, above its bits."""
         if not lane or isinstance(call, Damage) or call.process is None:
             return call
-        number = call.process
-        while self.lanes.setdefault(number, lane) != lane:
-            number += 1 << PROCESS_ID_BITS
+        number = process_number(self.lanes, call.process, lane)
         return call if number == call.process else call._replace(process=number)

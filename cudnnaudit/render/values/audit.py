@@ -133,6 +133,7 @@ def source(each: Input) -> dict[str, Any]:
         "path": each.path,
         "format": each.format,
         "cudnn_version": _text(each.cudnn_version),
+        "cublas_version": _text(each.cublas_version),
         "gpu": each.gpu and each.gpu.name,
         "records": each.records,
         "damaged": each.damaged,

@@ -1,0 +1,101 @@
+"""Folds the matrix products of cuBLAS's logs into one count for each problem and plan."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+
+from cudnnaudit.evidence import autotuning
+from cudnnaudit.evidence.autotuning import History
+from cudnnaudit.evidence.tally import KEPT_RECORDS, MAX_OPERATIONS
+from cudnnaudit.families.matmul.verdicts import allows_tf32
+from cudnnaudit.model.events import Execution
+from cudnnaudit.model.operations import Conditions, Observation, Usage
+from cudnnaudit.model.plans import Plan
+from cudnnaudit.model.problems import Problem
+from cudnnaudit.model.records import Version
+from cudnnaudit.readers.limits import LimitError
+
+_LONG_STRETCH = 200
+"""No tuner runs a candidate so often, so a history need not count further."""
+
+
+@dataclass(slots=True, eq=False)
+class _Contest:
+    """One process's calls of a problem under equal conditions, among which a tuner may have chosen."""
+
+    history: History = field(default_factory=History)
+    latest: Repeat | None = None
+    stretch: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Repeat:
+    """Calls that differ only in their times and addresses."""
+
+    first: Execution
+    contest: _Contest
+    calls: int = 0
+
+
+class ProductTally:
+    def __init__(self) -> None:
+        self._repeats: dict[Hashable, Repeat] = {}
+        self._contests: dict[Hashable, _Contest] = {}
+        self._latest: Repeat | None = None
+
+    @property
+    def processes(self) -> set[int]:
+        return {repeat.first.process for repeat in self._repeats.values()}
+
+    def repeat_of(self, execution: Execution) -> Repeat:
+        """What to `count` for this execution, and for each that is like it."""
+        plan = execution.plan
+        # cuBLAS itself picks another algorithm for another math type or alignment.
+        conditions = (execution.process, execution.problem, plan.api, plan.math_type, execution.alignment)
+        repeat = self._repeats.get((conditions, plan))
+        if repeat is None:
+            if len(self._repeats) >= MAX_OPERATIONS:
+                raise LimitError(f"it holds more than the limit of {MAX_OPERATIONS:,} distinct matrix products")
+            first = execution if len(self._repeats) < KEPT_RECORDS else replace(execution, record=None)
+            repeat = self._repeats[conditions, plan] = Repeat(first, self._contests.setdefault(conditions, _Contest()))
+        return repeat
+
+    def count(self, repeat: Repeat) -> None:
+        repeat.calls += 1
+        contest = repeat.contest
+        if contest.latest is not repeat:
+            contest.latest, contest.stretch = repeat, 0
+        if contest.stretch < _LONG_STRETCH:
+            contest.stretch += 1
+            contest.history.add(repeat.first.plan, follows_itself=self._latest is repeat)
+        self._latest = repeat
+
+    def results(self, index: int, version: Version | None) -> list[Observation]:
+        """The operations of input `index` by their first lines. `version` stands in where a call names none."""
+        outcomes = {contest: autotuning.outcome(contest.history, ()) for contest in self._contests.values()}
+        found: dict[tuple[Problem, Plan], Observation] = {}
+        for repeat in sorted(self._repeats.values(), key=lambda repeat: repeat.first.line):
+            first, outcome = repeat.first, outcomes[repeat.contest]
+            is_trial = first.plan in outcome.trials
+            usage = Usage(
+                input=index,
+                first_line=first.line,
+                calls=repeat.calls,
+                processes=frozenset() if is_trial else frozenset({(index, first.process)}),
+                trial=is_trial,
+                tuned=first.plan in outcome.tuned,
+                record=first.record,
+            )
+            conditions = Conditions(
+                version=first.version or version,
+                workspace=first.workspace,
+                alignment=first.alignment,
+                tf32_allowed=allows_tf32(first.problem, first.plan),
+            )
+            op = Observation(first.problem, first.plan, usage, conditions)
+            if earlier := found.get((op.problem, op.plan)):
+                alignment = min(filter(None, (earlier.alignment, op.alignment)), default=None)
+                op = earlier.merged(op).under(alignment=alignment)
+            found[op.problem, op.plan] = op
+        return list(found.values())

@@ -1,0 +1,132 @@
+"""Folds the records of cuBLAS and cuBLASLt into their summary. A product that repeats is counted, not parsed again."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cudnnaudit.evidence.product_tally import ProductTally, Repeat
+from cudnnaudit.model.audit import Input, Reading
+from cudnnaudit.model.events import Execution, Malformed
+from cudnnaudit.model.names import LogLevel
+from cudnnaudit.model.records import CUBLAS, CUBLASLT, Call, Damage, Version
+from cudnnaudit.model.wording import counted
+from cudnnaudit.readers.cublas_log.calls import build_call
+from cudnnaudit.readers.cublas_log.framing import LT_MARK, RawRecord
+from cudnnaudit.readers.cublas_log.products import may_be_product, product_of
+from cudnnaudit.readers.cudnn_log.lines import process_number
+from cudnnaudit.readers.limits import LISTED_DAMAGE, check_damage
+
+_FORMATS = {CUBLAS: "cublas-log", CUBLASLT: "cublaslt-log"}
+_KNOWN_BYTES = 8 << 20
+"""How much text is kept to know repeats by."""
+_LONGEST_MESSAGE = 200
+# An address keeps its last digit, which gives its alignment.
+_LT_VARYING = re.compile(rb"=0[xX][0-9A-Fa-f]{1,15}(?=[0-9A-Fa-f])")
+_CLASSIC_VARYING = re.compile(rb"HEX:0x(?:0x)?[0-9A-Fa-f]{1,15}(?=[0-9A-Fa-f])|\nTime: .*")
+
+
+class CublasSummary:
+    def __init__(self, path: str, index: int, *, parses_all: bool) -> None:
+        self._path, self._index, self._parses_all = path, index, parses_all
+        self._tally = ProductTally()
+        self._records = dict.fromkeys(_FORMATS, 0)
+        self._known: dict[tuple[str, bytes], Repeat] = {}
+        self._known_bytes = 0
+        self._lanes: dict[int, str] = {}
+        self._version: Version | None = None
+        self._damage: list[Damage] = []
+        self._damaged = self._errors = self._grouped = 0
+        self._first_error: Call | None = None
+
+    def add(self, records: list[RawRecord]) -> None:
+        for record in records:
+            self._records[record.library] += 1
+            if record.fault or not may_be_product(record):
+                if self._is_wanted(record):
+                    self._read(record)
+                continue
+            key = (record.lane, _without_varying(record))
+            repeat = self._known.get(key)
+            if repeat is None and (repeat := self._read(record)):
+                self._remember(key, repeat)
+            if repeat:
+                self._tally.count(repeat)
+
+    def _is_wanted(self, record: RawRecord) -> bool:
+        """Of the records that are no products."""
+        if self._parses_all or record.fault or b"][Error][" in record.text:
+            return True
+        return self._version is None and (record.library == CUBLAS or b"GetVersion]" in record.text)
+
+    def _remember(self, key: tuple[str, bytes], repeat: Repeat) -> None:
+        if self._known_bytes > _KNOWN_BYTES:
+            self._known, self._known_bytes = {}, 0
+        self._known[key] = repeat
+        self._known_bytes += len(key[1])
+
+    def _read(self, record: RawRecord) -> Repeat | None:
+        call = build_call(record)
+        if isinstance(call, Damage):
+            self._add_damage(call)
+            return None
+        self._version = self._version or _version_in(call)
+        if call.severity is LogLevel.ERROR:
+            self._errors += 1
+            self._first_error = self._first_error or call
+        self._grouped += call.library == CUBLAS and "GroupedBatched" in call.function
+        product = product_of(call)
+        if isinstance(product, Malformed):
+            self._add_damage(Damage(product.line, product.reason))
+        if not isinstance(product, Execution):
+            return None
+        if record.lane:
+            product = replace(product, process=process_number(self._lanes, product.process, record.lane))
+        return self._tally.repeat_of(product)
+
+    def _add_damage(self, damage: Damage) -> None:
+        self._damaged += 1
+        if self._damaged <= LISTED_DAMAGE:
+            self._damage.append(damage)
+        check_damage(self._damaged, self._damage[0].reason)
+
+    def reading(self) -> Reading:
+        summary = Input(
+            path=self._path,
+            format="+".join(name for library, name in _FORMATS.items() if self._records[library]),
+            cublas_version=self._version,
+            records=sum(self._records.values()),
+            damaged=self._damaged,
+            damage=tuple(self._damage),
+            processes=tuple((process, self._lanes.get(process, "")) for process in sorted(self._tally.processes)),
+        )
+        operations = tuple(self._tally.results(self._index, self._version))
+        return Reading(summary, operations, notes=tuple(self._notes()), omissions=tuple(self._omissions()))
+
+    def _notes(self) -> Iterator[str]:
+        if first := self._first_error:
+            message = " ".join(each.text for each in first.messages)[:_LONGEST_MESSAGE].rstrip(".")
+            errors = counted(self._errors, "error")
+            place = f"line {first.line} in {first.function}"
+            yield f"{self._path}: cuBLASLt logged {errors}, the first at {place}: {message}."
+
+    def _omissions(self) -> Iterator[str]:
+        if self._grouped:
+            calls = counted(self._grouped, "grouped product")
+            yield f"{self._path}: {calls} left out, because cuBLAS does not log their sizes."
+
+
+def _without_varying(record: RawRecord) -> bytes:
+    """Equal for two records that differ only in times, and in addresses of the same alignment."""
+    if record.library == CUBLASLT:
+        return _LT_VARYING.sub(b"=0X", record.text[record.text.find(LT_MARK) :])
+    return _CLASSIC_VARYING.sub(b"~", record.text)
+
+
+def _version_in(call: Call) -> Version | None:
+    """cuBLASLt names its version only when it is asked for it."""
+    number = call.fields.get("version")
+    if call.function == "cublasLtGetVersion" and type(number) is int and number > 0:
+        return Version.from_number(number)
+    return call.version

@@ -1,0 +1,240 @@
+"""Gathers the lines of cuBLAS's and cuBLASLt's records, and takes off what surrounds them. It parses nothing."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from cudnnaudit.model.records import CUBLAS, CUBLASLT
+from cudnnaudit.readers.cudnn_log.lines import lane_of
+from cudnnaudit.readers.limits import LimitError
+from cudnnaudit.readers.prefixes import Prefixes, without_escapes
+
+MAX_RECORD_BYTES = 64 << 10
+"""The longest real records have 2 KiB."""
+LT_MARK = b"[cublasLt]["
+TIME_BYTES = len(b"[2026-12-25 15:08:36]")
+WRAP = b"\r"
+"""It stands where a paste broke a line."""
+
+_CACHED_LENGTH = 512
+_NO_END = "the record ends before its Process= line"
+_NO_HEADER = "the record has no header"
+
+_LT_TIME = re.compile(rb"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\]$")
+# The last header, because one can follow a record that was cut in mid-line.
+_HEADER = re.compile(rb".*(?P<header>cuBLAS \(v\d[\d.]*\) function)")
+# cuDNN's lines look much the same. But its values end in a semicolon, and its times and handles are written otherwise.
+_BODY = re.compile(
+    rb"(?<!\w)(?:(?P<argument>\w{1,99}: type=[^;]{1,99}; val=(?!NULL_PTR)[^;]*$)"
+    rb"|(?P<time>Time: [-\dT:]{19} elapsed)"
+    rb"|(?P<origin>Process=\d+; Thread=\d+; GPU=[-\w]+; Handle=POINTER)"
+    rb"|(?P<compiler>COMPILED WITH:))"
+    rb"|(?<=i!)(?P<cut>Process=|  \w| Time: (?![-\dT:]{19}\.)| C[A-Z ]*$)"
+    rb"|(?<=I! )(?P<cut_header>cu?B?L?A?S?(?: \(?v?[\d.]*\)? ?\w*)?$)"
+)
+_CUDNN_LINE = re.compile(rb"(?<![A-Za-z])[IWEiwe]! |CuDNN \(v")
+
+
+class RawRecord(NamedTuple):
+    """One record, without prefixes and markers."""
+
+    line: int
+    library: str
+    text: bytes
+    lane: str
+    """The prefix that tells interleaved processes apart."""
+    fault: str | None = None
+
+
+class _ClassicLine(NamedTuple):
+    role: str
+    text: bytes
+    lane: str
+    is_marked: bool
+
+
+@dataclass(slots=True)
+class _OpenRecord:
+    line: int
+    fault: str | None = None
+    lines: list[bytes] = field(default_factory=list)
+    size: int = 0
+    has_origin: bool = False
+
+
+class CublasFramer:
+    """Follows one open record of cuBLAS for each process that shares the stream. cuBLASLt's records are lines."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, _OpenRecord] = {}
+        self._done: list[RawRecord] = []
+        self._prefixes = Prefixes()
+        self._last_lt: RawRecord | None = None
+        """That of the line before, which a paste may have wrapped."""
+        self._last_classic: _OpenRecord | None = None
+
+    @property
+    def first_held_line(self) -> int | None:
+        lines = [record.line for record in self._open.values()]
+        return min([*lines, self._last_lt.line] if self._last_lt else lines, default=None)
+
+    def feed(self, text: bytes, first_line: int) -> tuple[list[RawRecord], bytes]:
+        """The records that are finished, and the text with blank lines in their place."""
+        others = text.split(b"\n")
+        lines = _plain(text).split(b"\n") if b"\x1b" in text or b"\xc2" in text else others
+        for position, raw in enumerate(lines if lines[-1] else lines[:-1]):
+            mark = raw.find(LT_MARK)
+            if mark >= 0:
+                self._lt_line(raw, mark, first_line + position)
+            elif not self._other_line(raw, first_line + position):
+                continue
+            others[position] = b""
+        # A process that died in mid-record must not hold back the others for ever.
+        for lane in [
+            lane for lane, record in self._open.items() if record.line < first_line and len(text) > MAX_RECORD_BYTES
+        ]:
+            self._close(lane)
+        return self._taken(), b"\n".join(others)
+
+    def finish(self) -> list[RawRecord]:
+        self._end_lt()
+        for lane in list(self._open):
+            self._close(lane)
+        return self._taken()
+
+    def _taken(self) -> list[RawRecord]:
+        done, self._done = self._done, []
+        return done
+
+    def _lt_line(self, raw: bytes, mark: int, number: int) -> None:
+        if self._last_lt:
+            self._done.append(self._last_lt)
+        lane = ""
+        if mark != TIME_BYTES or not _is_time(raw[:mark]):
+            start = mark - TIME_BYTES if _is_time(raw[max(mark - TIME_BYTES, 0) : mark]) else mark
+            lane, raw = _lane(raw[:start]), raw[start:]
+        _check_size(len(raw), number)
+        self._last_lt = RawRecord(number, CUBLASLT, raw.rstrip(b"\r"), lane)
+        self._last_classic = None
+
+    def _end_lt(self) -> None:
+        if self._last_lt:
+            self._done.append(self._last_lt)
+            self._last_lt = None
+
+    def _other_line(self, raw: bytes, number: int) -> bool:
+        """Whether the line is cuBLAS's, or the rest of a wrapped one."""
+        line = _classic_cached(raw) if len(raw) <= _CACHED_LENGTH else _classic(raw)
+        if line is None:
+            if (self._last_lt or self._last_classic) and self._continues(raw):
+                return True
+            self._end_lt()
+            self._last_classic = None
+            return False
+        self._end_lt()
+        return self._classic_line(line, number)
+
+    def _classic_line(self, line: _ClassicLine, number: int) -> bool:
+        role, text, lane, is_marked = line
+        record = self._open.get(lane)
+        is_header = role in ("header", "cut_header")
+        if record and (is_header or record.has_origin or role == "compiler"):
+            self._close(lane)
+            record = self._last_classic = None
+        if role == "compiler":
+            return True
+        if record is None:
+            if not (is_header or is_marked or role == "origin"):
+                return False
+            record = self._open[lane] = _OpenRecord(number, None if is_header else _NO_HEADER)
+        record.lines.append(text)
+        record.size += len(text)
+        record.has_origin = role == "origin"
+        _check_size(record.size, record.line)
+        self._last_classic = record
+        return True
+
+    def _continues(self, raw: bytes) -> bool:
+        """Joins the line to the one before, if that one is plainly unfinished."""
+        if not raw.strip() or len(raw) > MAX_RECORD_BYTES or _CUDNN_LINE.search(raw):
+            return False
+        if (lt := self._last_lt) and _is_unfinished_lt(lt.text, raw):
+            self._last_lt = lt._replace(text=lt.text + WRAP + self._bare(raw))
+            _check_size(len(self._last_lt.text), lt.line)
+            return True
+        if (classic := self._last_classic) and _is_unfinished_classic(classic.lines[-1], raw):
+            classic.lines[-1] += WRAP + self._bare(raw)
+            classic.size += len(raw)
+            _check_size(classic.size, classic.line)
+            return True
+        return False
+
+    def _bare(self, raw: bytes) -> bytes:
+        return self._prefixes.strip(raw).encode()
+
+    def _close(self, lane: str) -> None:
+        record = self._open.pop(lane)
+        fault = record.fault or (None if record.has_origin else _NO_END)
+        self._done.append(RawRecord(record.line, CUBLAS, b"\n".join(record.lines), lane, fault))
+
+
+def _check_size(size: int, line: int) -> None:
+    if size > MAX_RECORD_BYTES:
+        raise LimitError(f"the cuBLAS record at line {line} is over the limit of {MAX_RECORD_BYTES >> 10} KiB")
+
+
+def _plain(text: bytes) -> bytes:
+    """Without colours and non-breaking spaces."""
+    return without_escapes(text.decode("utf-8", "replace")).replace("\xa0", " ").encode()
+
+
+def _is_unfinished_lt(text: bytes, following: bytes) -> bool:
+    text = text.replace(WRAP, b"")
+    if b"][Trace][" in text:
+        return (
+            re.search(rb"stream=0[xX][0-9A-Fa-f]", text) is None or following.strip().strip(b"0123456789ABCDEF") == b""
+        )
+    is_call = b"][Api][" in text or b"=" in text
+    return is_call and (text.count(b"[") > text.count(b"]") or re.match(rb"[\w\]]* ?\w*=\S", following) is not None)
+
+
+def _is_unfinished_classic(text: bytes, following: bytes) -> bool:
+    text = text.replace(WRAP, b"")
+    if text.startswith(b"cuBLAS"):
+        return not text.endswith(b"called:")
+    if text.startswith(b"Process="):
+        return not text.endswith((b"_MATH", b"_REDUCTION", b"(nil))")) or b"MathMode=" in following
+    return text.startswith(b"Time:") and not text.endswith(b"seconds")
+
+
+def _classic(raw: bytes) -> _ClassicLine | None:
+    raw = raw.rstrip()
+    match = (_HEADER.match(raw) if b"cuBLAS (v" in raw else None) or _BODY.search(
+        raw, max(len(raw) - MAX_RECORD_BYTES, 0)
+    )
+    if not match or not match.lastgroup:
+        return None
+    role, start = match.lastgroup, match.start(match.lastgroup)
+    prefix, text = raw[:start], raw[start:].lstrip()
+    if role == "cut" and (whole := _BODY.match(text)):
+        role = whole.lastgroup or role
+    if text.startswith(b"Process="):
+        role = "origin"
+    elif text.startswith(b"C") and b"COMPILED WITH:".startswith(text):
+        role = "compiler"
+    return _ClassicLine(role, text, _lane(prefix), is_marked=prefix.endswith((b"i!", b"i! ")))
+
+
+_classic_cached = lru_cache(1 << 14)(_classic)
+
+
+@lru_cache(64)
+def _is_time(text: bytes) -> bool:
+    return _LT_TIME.match(text) is not None
+
+
+def _lane(prefix: bytes) -> str:
+    return lane_of(prefix[:_CACHED_LENGTH].decode("utf-8", "replace"))
