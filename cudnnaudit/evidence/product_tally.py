@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 
 from cudnnaudit.evidence import autotuning
-from cudnnaudit.evidence.autotuning import History
+from cudnnaudit.evidence.autotuning import History, TuningOutcome
 from cudnnaudit.evidence.tally import KEPT_RECORDS, MAX_OPERATIONS
 from cudnnaudit.families.matmul.verdicts import allows_tf32
 from cudnnaudit.model.events import Execution
@@ -18,6 +18,7 @@ from cudnnaudit.readers.limits import LimitError
 
 _LONG_STRETCH = 200
 """No tuner runs a candidate so often, so a history need not count further."""
+_FEWEST_CANDIDATES = 3
 
 
 @dataclass(slots=True, eq=False)
@@ -34,6 +35,7 @@ class Repeat:
     """Calls that differ only in their times and addresses."""
 
     first: Execution
+    writer: Hashable
     contest: _Contest
     calls: int = 0
 
@@ -44,21 +46,18 @@ class ProductTally:
         self._contests: dict[Hashable, _Contest] = {}
         self._latest: Repeat | None = None
 
-    @property
-    def processes(self) -> set[int]:
-        return {repeat.first.process for repeat in self._repeats.values()}
-
-    def repeat_of(self, execution: Execution) -> Repeat:
-        """What to `count` for this execution, and for each that is like it."""
+    def repeat_of(self, execution: Execution, writer: Hashable) -> Repeat:
+        """What to `count` for this execution, and for each that is like it. `writer` stands for its process."""
         plan = execution.plan
         # cuBLAS itself picks another algorithm for another math type or alignment.
-        conditions = (execution.process, execution.problem, plan.api, plan.math_type, execution.alignment)
+        conditions = (writer, execution.problem, plan.api, plan.math_type, execution.alignment)
         repeat = self._repeats.get((conditions, plan))
         if repeat is None:
             if len(self._repeats) >= MAX_OPERATIONS:
                 raise LimitError(f"it holds more than the limit of {MAX_OPERATIONS:,} distinct matrix products")
+            contest = self._contests.setdefault(conditions, _Contest())
             first = execution if len(self._repeats) < KEPT_RECORDS else replace(execution, record=None)
-            repeat = self._repeats[conditions, plan] = Repeat(first, self._contests.setdefault(conditions, _Contest()))
+            repeat = self._repeats[conditions, plan] = Repeat(first, writer, contest)
         return repeat
 
     def count(self, repeat: Repeat) -> None:
@@ -71,9 +70,9 @@ class ProductTally:
             contest.history.add(repeat.first.plan, follows_itself=self._latest is repeat)
         self._latest = repeat
 
-    def results(self, index: int, version: Version | None) -> list[Observation]:
+    def results(self, index: int, version: Version | None, processes: Mapping[Hashable, int]) -> list[Observation]:
         """The operations of input `index` by their first lines. `version` stands in where a call names none."""
-        outcomes = {contest: autotuning.outcome(contest.history, ()) for contest in self._contests.values()}
+        outcomes = {contest: _outcome(contest.history) for contest in self._contests.values()}
         found: dict[tuple[Problem, Plan], Observation] = {}
         for repeat in sorted(self._repeats.values(), key=lambda repeat: repeat.first.line):
             first, outcome = repeat.first, outcomes[repeat.contest]
@@ -82,7 +81,7 @@ class ProductTally:
                 input=index,
                 first_line=first.line,
                 calls=repeat.calls,
-                processes=frozenset() if is_trial else frozenset({(index, first.process)}),
+                processes=frozenset() if is_trial else frozenset({(index, processes[repeat.writer])}),
                 trial=is_trial,
                 tuned=first.plan in outcome.tuned,
                 record=first.record,
@@ -99,3 +98,13 @@ class ProductTally:
                 op = earlier.merged(op).under(alignment=alignment)
             found[op.problem, op.plan] = op
         return list(found.values())
+
+
+def _outcome(history: History) -> TuningOutcome:
+    """XLA also sets cuBLASLt against kernels of its own. Where one of those wins, no candidate runs again."""
+    stretches = history.stretches
+    plans = frozenset(stretch.plan for stretch in stretches)
+    are_alike = len({stretch.calls for stretch in stretches}) == 1 and all(stretch.is_brief for stretch in stretches)
+    if len(stretches) == len(plans) >= _FEWEST_CANDIDATES and are_alike and stretches[0].calls > 1:
+        return TuningOutcome(trials=plans, tuned=frozenset())
+    return autotuning.outcome(history, ())

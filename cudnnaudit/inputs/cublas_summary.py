@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 from cudnnaudit.evidence.product_tally import ProductTally, Repeat
 from cudnnaudit.model.audit import Input, Reading
@@ -27,6 +27,11 @@ _LT_VARYING = re.compile(rb"=0[xX][0-9A-Fa-f]{1,15}(?=[0-9A-Fa-f])")
 _CLASSIC_VARYING = re.compile(rb"HEX:0x(?:0x)?[0-9A-Fa-f]{1,15}(?=[0-9A-Fa-f])|\nTime: .*")
 
 
+class _Writer(NamedTuple):
+    lane: str
+    process: int | None
+
+
 class CublasSummary:
     def __init__(self, path: str, index: int, *, parses_all: bool) -> None:
         self._path, self._index, self._parses_all = path, index, parses_all
@@ -34,7 +39,8 @@ class CublasSummary:
         self._records = dict.fromkeys(_FORMATS, 0)
         self._known: dict[tuple[str, bytes], Repeat] = {}
         self._known_bytes = 0
-        self._lanes: dict[int, str] = {}
+        self._writers: dict[_Writer, int] = {}
+        """The lowest id of a thread of each. cuBLASLt names no process, but a main thread has its process's id."""
         self._version: Version | None = None
         self._damage: list[Damage] = []
         self._damaged = self._errors = self._grouped = 0
@@ -81,9 +87,9 @@ class CublasSummary:
             self._add_damage(Damage(product.line, product.reason))
         if not isinstance(product, Execution):
             return None
-        if record.lane:
-            product = replace(product, process=process_number(self._lanes, product.process, record.lane))
-        return self._tally.repeat_of(product)
+        writer = _Writer(record.lane, call.process)
+        self._writers[writer] = min(self._writers.get(writer, product.thread), product.thread)
+        return self._tally.repeat_of(product, writer)
 
     def _add_damage(self, damage: Damage) -> None:
         self._damaged += 1
@@ -92,6 +98,12 @@ class CublasSummary:
         check_damage(self._damaged, self._damage[0].reason)
 
     def reading(self) -> Reading:
+        named = {writer.lane: writer.process for writer in self._writers if writer.process is not None}
+        lanes: dict[int, str] = {}
+        processes: dict[Hashable, int] = {
+            writer: process_number(lanes, writer.process or named.get(writer.lane, thread), writer.lane)
+            for writer, thread in self._writers.items()
+        }
         summary = Input(
             path=self._path,
             format="+".join(name for library, name in _FORMATS.items() if self._records[library]),
@@ -99,9 +111,9 @@ class CublasSummary:
             records=sum(self._records.values()),
             damaged=self._damaged,
             damage=tuple(self._damage),
-            processes=tuple((process, self._lanes.get(process, "")) for process in sorted(self._tally.processes)),
+            processes=tuple(sorted(lanes.items())),
         )
-        operations = tuple(self._tally.results(self._index, self._version))
+        operations = tuple(self._tally.results(self._index, self._version, processes))
         return Reading(summary, operations, notes=tuple(self._notes()), omissions=tuple(self._omissions()))
 
     def _notes(self) -> Iterator[str]:

@@ -72,6 +72,7 @@ def summarise_log(
 
 def _with_cublas(cudnn: Reading, cublas: Reading) -> Reading:
     """One reading of a text's logs. cuDNN's operations come first, because `times` holds their positions."""
+    cublas = _in_processes_of(cudnn.input, cublas)
     first, second = cudnn.input, cublas.input
     summary = replace(
         first,
@@ -85,6 +86,20 @@ def _with_cublas(cudnn: Reading, cublas: Reading) -> Reading:
     products = tuple(op.under(gpu=first.gpu) for op in cublas.operations)  # Only cuDNN names the GPU.
     operations = cudnn.operations + products
     return replace(cudnn, input=summary, operations=operations, notes=cublas.notes, omissions=cublas.omissions)
+
+
+def _in_processes_of(cudnn: Input, cublas: Reading) -> Reading:
+    """cuBLASLt names only threads. Those under the prefix of one of cuDNN's processes are that process's."""
+    if cublas.input.format != "cublaslt-log":
+        return cublas
+    known = {lane: process for process, lane in cudnn.processes}
+    numbers = {process: known.get(lane, process) for process, lane in cublas.input.processes}
+    operations = []
+    for op in cublas.operations:
+        processes = frozenset((index, numbers[process]) for index, process in op.processes)
+        operations.append(replace(op, usage=replace(op.usage, processes=processes)))
+    renamed = tuple((numbers[process], lane) for process, lane in cublas.input.processes)
+    return replace(cublas, input=replace(cublas.input, processes=renamed), operations=tuple(operations))
 
 
 def _count(events: Iterable[Event | Damage], tally: Tally) -> tuple[int, tuple[Damage, ...]]:

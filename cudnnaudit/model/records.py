@@ -123,7 +123,7 @@ class Call(NamedTuple):
     """An `I!`, `W!` or `E!` record, or a line of cuBLASLt's. `line` is its header's, from 1.
 
     `time`, `process` and `thread` are None in a traceback so long that cuDNN cut it off before them. cuBLASLt names no
-    thread, and in some versions no time. `settings` holds cuBLAS's `MathMode`, and cuBLASLt's `level`.
+    process, and in some versions no time. `settings` holds cuBLAS's `MathMode`, and cuBLASLt's `level`.
     """
 
     function: str

@@ -8,9 +8,12 @@ from cudnnaudit.model.operations import Judgement, Observation
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Problem
 
-TENSOR_CORE_ALGORITHMS = frozenset({21, 22, 23, 24, 35, 36, 43, 63, 66})
-PLAIN_ALGORITHMS = frozenset({10, 11, 12, 13, 14, 16, 20, 55})
-"""cuBLASLt's `algoId`, as counters showed it on Hopper with cuBLAS 13.1."""
+# cuBLASLt's `algoId` in cuBLAS 13.1. The first set of each pair is what counters showed on Hopper. The second is what
+# CUBLASLT_ALGO_CAP_NUMERICAL_IMPL_FLAGS says: an MMA instruction, or FMA on operands that are not TF32 or FP8.
+TENSOR_CORE_ALGORITHMS = frozenset(
+    {21, 22, 23, 24, 35, 36, 43, 63, 66} | {3, 4, 5, 6, 7, 25, 26, 30, 31, 39, 41, 42, 56, 58, 59, 64, 67}
+)
+PLAIN_ALGORITHMS = frozenset({10, 11, 12, 13, 14, 16, 20, 55} | {0, 1, 2, 15, 47, 54, 57})
 _UNSTAGED_TENSOR_CORE_ALGORITHMS = frozenset({24})
 """Turing's kernels, most of which name a tile and no stages."""
 _LEAST_TENSOR_CORE_DEPTH = 16

@@ -15,12 +15,13 @@ from cudnnaudit.readers.grammars import BadLineError, line_parser
 
 _CACHED_LINES = 1 << 13
 _CACHED_LENGTH = 1024
+_NEVER_TWICE = ("handle", "transa", "transb", "m", "n", "k", "lda", "ldb", "ldc")
 _SAME_DIGITS = str.maketrans("0123456789", "1111111111")
 
 
 class _CublasHeader(NamedTuple):
     function: str
-    version: Version
+    version: Version | None
 
 
 class _CublasOrigin(NamedTuple):
@@ -42,8 +43,9 @@ def call_of(items: list[Any], line: int) -> Call:
     *arguments, time, origin = rest
     if not all(isinstance(argument, Field) for argument in arguments):
         raise BadLineError("it holds a line of another record")
-    if len({argument.key for argument in arguments}) < len(arguments) and "gemm" in header.function.lower():
-        raise BadLineError("it holds a line of another record")
+    keys = [argument.key for argument in arguments]
+    if any(keys.count(key) > 1 for key in _NEVER_TWICE):
+        raise BadLineError("it holds a line of another thread's record")
     return Call(
         function=header.function,
         severity=LogLevel.INFO,
@@ -106,6 +108,18 @@ class _TypedCublas(Transformer[Token, Any]):
     def header(self, major: Token, minor: Token, patch: Token | None, function: Token) -> _CublasHeader:
         return _CublasHeader(str(function), Version(int(major), int(minor), int(patch or 0)))
 
+    def kernel(self, name: Token) -> _CublasHeader:
+        return _CublasHeader(str(name), None)
+
+    def grid(self, *sizes: Token) -> Field:
+        return Field("grid", "dim3", tuple(map(int, sizes)))
+
+    def block(self, *sizes: Token) -> Field:
+        return Field("block", "dim3", tuple(map(int, sizes)))
+
+    def shared_memory(self, size: Token) -> Field:
+        return Field("sharedMemory", "size_t", int(size))
+
     def argument(self, key: Token, type_name: Token, value: Any) -> Field:
         return Field(str(key), str(type_name), value)
 
@@ -113,10 +127,10 @@ class _TypedCublas(Transformer[Token, Any]):
         return slice(stamp.start_pos, stamp.end_pos)
 
     def origin(
-        self, process: Token, thread: Token, gpu: Token, handle: Address, stream: Address | None, *settings: Any
+        self, process: Token, thread: Token, gpu: Token, handle: Address | None, stream: Address | None, *settings: Any
     ) -> _CublasOrigin:
         device = int(gpu) if gpu.type == "INTEGER" else None
-        return _CublasOrigin(int(process), int(thread), device, handle, stream or Address(0), settings)
+        return _CublasOrigin(int(process), int(thread), device, handle or Address(0), stream or Address(0), settings)
 
     def setting(self, name: Token, value: Token) -> tuple[str, str]:
         return str(name), str(value)

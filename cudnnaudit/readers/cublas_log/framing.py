@@ -21,6 +21,7 @@ WRAP = b"\r"
 
 _CACHED_LENGTH = 512
 _NO_END = "the record ends before its Process= line"
+_OVERLAP = "another record starts before its Process= line, as when two threads write at once"
 _NO_HEADER = "the record has no header"
 
 _LT_TIME = re.compile(rb"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\]$")
@@ -30,8 +31,9 @@ _HEADER = re.compile(rb".*(?P<header>cuBLAS \(v\d[\d.]*\) function)")
 _BODY = re.compile(
     rb"(?<!\w)(?:(?P<argument>\w{1,99}: type=[^;]{1,99}; val=(?!NULL_PTR)[^;]*$)"
     rb"|(?P<time>Time: [-\dT:]{19} elapsed)"
-    rb"|(?P<origin>Process=\d+; Thread=\d+; GPU=[-\w]+; Handle=POINTER)"
-    rb"|(?P<compiler>COMPILED WITH:))"
+    rb"|(?P<origin>Process=\d+; Thread=\d+; GPU=[-\w]+(?:; Handle=POINTER|$))"
+    rb"|(?P<compiler>COMPILED WITH:)"
+    rb"|(?P<kernel>Kernel: .* was called$)|(?P<launch>Kernel (?:Grid size \(|Block size \(|dynamic\w* allocated )))"
     rb"|(?<=i!)(?P<cut>Process=|  \w| Time: (?![-\dT:]{19}\.)| C[A-Z ]*$)"
     rb"|(?<=I! )(?P<cut_header>cu?B?L?A?S?(?: \(?v?[\d.]*\)? ?\w*)?$)"
 )
@@ -140,7 +142,9 @@ class CublasFramer:
     def _classic_line(self, line: _ClassicLine, number: int) -> bool:
         role, text, lane, is_marked = line
         record = self._open.get(lane)
-        is_header = role in ("header", "cut_header")
+        is_header = role in ("header", "cut_header", "kernel")
+        if record and is_header and not record.has_origin:
+            record.fault = record.fault or _OVERLAP
         if record and (is_header or record.has_origin or role == "compiler"):
             self._close(lane)
             record = self._last_classic = None
@@ -206,7 +210,8 @@ def _is_unfinished_classic(text: bytes, following: bytes) -> bool:
     if text.startswith(b"cuBLAS"):
         return not text.endswith(b"called:")
     if text.startswith(b"Process="):
-        return not text.endswith((b"_MATH", b"_REDUCTION", b"(nil))")) or b"MathMode=" in following
+        is_whole = b"Handle=" not in text + following or text.endswith((b"_MATH", b"_REDUCTION", b"(nil))"))
+        return not is_whole or b"MathMode=" in following
     return text.startswith(b"Time:") and not text.endswith(b"seconds")
 
 
@@ -225,7 +230,7 @@ def _classic(raw: bytes) -> _ClassicLine | None:
         role = "origin"
     elif text.startswith(b"C") and b"COMPILED WITH:".startswith(text):
         role = "compiler"
-    return _ClassicLine(role, text, _lane(prefix), is_marked=prefix.endswith((b"i!", b"i! ")))
+    return _ClassicLine(role, text, _lane(prefix), is_marked=prefix.endswith((b"i!", b"i! ", b"i!   ")))
 
 
 _classic_cached = lru_cache(1 << 14)(_classic)

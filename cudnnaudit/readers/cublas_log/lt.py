@@ -22,7 +22,7 @@ _TYPE_NAMES = {Address: "pointer", Constant: "enum", Fields: "descriptor", tuple
 
 
 class _LtLine(NamedTuple):
-    process: int
+    thread: int
     level: str
     function: str
     fields: Fields
@@ -43,8 +43,8 @@ def parse_line(text: str, line: int) -> Call:
         version=None,
         line=line,
         time=_time(stamp[0]) if stamp else None,
-        process=parsed.process,
-        thread=None,
+        process=None,
+        thread=parsed.thread,
         device=None,
         handle=Address(0),
         stream=stream if isinstance(stream, Address) else Address(0),
@@ -127,11 +127,11 @@ def _address() -> re.Pattern[str]:
 class _TypedLt(Transformer[Token, Any]):
     """One method for each rule of the grammar."""
 
-    def line(self, _time: Token | None, process: Token, body: tuple[Any, ...]) -> _LtLine:
+    def line(self, _time: Token | None, thread: Token, body: tuple[Any, ...]) -> _LtLine:
         level, function, *rest = body
         fields = Fields(tuple(item for item in rest if isinstance(item, Field)))
         message = next((item.strip() for item in rest if isinstance(item, Token)), None)
-        return _LtLine(int(process[1:-1]), level[1:-1], (function or "")[1:-1], fields, message, _pointers(fields))
+        return _LtLine(int(thread[1:-1]), level[1:-1], (function or "")[1:-1], fields, message, _pointers(fields))
 
     def call(self, *items: Any) -> tuple[Any, ...]:
         return items

@@ -204,7 +204,7 @@ def _execution(
         plan,
         line=call.line,
         time=call.time,
-        process=call.process or 0,
+        process=call.process or call.thread or 0,
         thread=call.thread or 0,
         version=call.version,
         workspace=workspace,
