@@ -146,7 +146,7 @@ def test_a_frame_tells_each_records_device_handle_and_stream():
     other = legacy().replace("GPU=0; Handle=0x10; StreamId=(nil) (defaultStream)", "GPU=3; Handle=0x20; StreamId=0x7f")
     frame = parse(legacy() + other).to_frame()
     assert frame[["device", "handle", "stream"]].values.tolist() == [[0, 0x10, 0], [3, 0x20, 0x7F]]
-    assert list(frame.columns[-5:]) == ["device", "fields", "messages", "handle", "stream"]
+    assert list(frame.columns[-6:]) == ["device", "fields", "messages", "handle", "stream", "library"]
 
 
 def test_to_frame():

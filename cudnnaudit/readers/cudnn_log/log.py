@@ -25,7 +25,6 @@ _COLUMNS: dict[str, Callable[[Call], object]] = {
     "time": lambda call: call.time,
     "severity": lambda call: str(call.severity),
     "function": lambda call: call.function,
-    "library": lambda call: call.library,
     "version": lambda call: str(call.version) if call.version else None,
     "process": lambda call: call.process,
     "thread": lambda call: call.thread,
@@ -34,6 +33,7 @@ _COLUMNS: dict[str, Callable[[Call], object]] = {
     "messages": lambda call: [message.text for message in call.messages],
     "handle": lambda call: int(call.handle),
     "stream": lambda call: int(call.stream),
+    "library": lambda call: call.library,
 }
 
 
