@@ -68,8 +68,8 @@ def test_a_new_family_needs_only_its_entry_in_the_registry(monkeypatch):
         def flops(self):
             return self.x.dims[0] ** 3 // 3
 
-    def from_operators(nests, _operators):
-        for nest in nests:
+    def from_operators(traced):
+        for nest in traced.nests:
             problem = Factorisation(SolverKind.CHOLESKY, Tensor("float32", nest.outer.arguments[0].dims))
             yield TracedCall(problem, Plan(), nest.kernels)
 

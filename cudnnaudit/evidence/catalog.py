@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from cudnnaudit.evidence.classifier import classify_kernel
+from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.kernels import Classification, Kernel
 from cudnnaudit.model.names import Evidence, KernelRole, Purpose, Verdict
 from cudnnaudit.model.profiles import KernelTotal, Launch, Profile
@@ -20,7 +21,10 @@ _TENSOR_TYPES = (
 
 
 class Catalog:
-    def __init__(self, profiles: Sequence[tuple[int, Profile]]) -> None:
+    def __init__(self, profiles: Sequence[tuple[int, Profile]], gpus: Iterable[Gpu | None] = ()) -> None:
+        """`gpus` holds the GPU of each profile."""
+        kinds = {gpu and gpu.has_tensor_cores for gpu in gpus}
+        self._lacks_tensor_cores = kinds == {False}
         self._profiles = profiles
         self._counted: dict[str, Verdict] = {}
         for _, profile in profiles:
@@ -33,6 +37,8 @@ class Catalog:
     def verdict(self, name: str) -> tuple[Verdict, Evidence]:
         if name in self._counted:
             return self._counted[name], Evidence.COUNTER
+        if self._lacks_tensor_cores:  # A GTX 16 runs Tensor Core instructions on its plain units.
+            return Verdict.NO, Evidence.KERNEL
         verdict = classify_kernel(name).tensor_cores
         return verdict, Evidence.NONE if verdict is Verdict.UNKNOWN else Evidence.KERNEL
 
@@ -44,7 +50,7 @@ class Catalog:
         return named
 
     def kernels(self, claimed: Iterable[Launch]) -> tuple[Kernel, ...]:
-        """One for each name, the costliest first. `claimed` are the launches that belong to convolutions."""
+        """One for each name, the costliest first. `claimed` are the launches that belong to operations."""
         claimed_calls: Counter[str] = Counter()
         claimed_us: dict[str, float] = {}
         for launch in claimed:

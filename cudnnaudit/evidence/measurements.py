@@ -10,7 +10,7 @@ from cudnnaudit.model.operations import Measurement
 from cudnnaudit.model.profiles import Launch
 
 
-def measure(calls: Sequence[Sequence[Launch]], catalog: Catalog) -> Measurement:
+def measure(calls: Sequence[Sequence[Launch]], catalog: Catalog, *, beside_us: float = 0.0) -> Measurement:
     """`calls` holds the launches of each traced call."""
     launches = [launch for call in calls for launch in call]
     purposes = {launch.name: catalog.classification(launch.name).purpose for launch in launches}
@@ -22,6 +22,7 @@ def measure(calls: Sequence[Sequence[Launch]], catalog: Catalog) -> Measurement:
         layout_us=sum(launch.duration_us for launch in launches if purposes[launch.name].role is KernelRole.LAYOUT),
         is_transposed=Purpose.TRANSPOSE in purposes.values(),
         seen=frozenset(filter(None, (_call_verdict(call, catalog) for call in calls))),
+        beside_us=beside_us,
     )
 
 

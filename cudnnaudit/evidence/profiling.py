@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from cudnnaudit.evidence import join
+from cudnnaudit.evidence import join, products
 from cudnnaudit.evidence.catalog import Catalog
 from cudnnaudit.evidence.classifier import classify_kernel
 from cudnnaudit.evidence.measurements import measure
-from cudnnaudit.evidence.operators import traced_operations
+from cudnnaudit.evidence.operators import module_names, traced_operations
+from cudnnaudit.evidence.ranks import logged_ids
+from cudnnaudit.evidence.threads import Thread, by_thread
 from cudnnaudit.families.convolution.operators import tf32_switch
 from cudnnaudit.model.audit import Reading
 from cudnnaudit.model.kernels import Kernel
-from cudnnaudit.model.names import CONVOLUTION, PYTORCH, Purpose
+from cudnnaudit.model.names import MATMUL, PYTORCH, Purpose
 from cudnnaudit.model.operations import Observation
 from cudnnaudit.model.profiles import Launch, Profile
 from cudnnaudit.model.wording import counted, listed
@@ -29,22 +31,33 @@ class Profiled(NamedTuple):
 
 def apply_profiles(readings: Sequence[Reading]) -> Profiled:
     profiles = [(index, profile) for index, reading in enumerate(readings) for profile in reading.profiles]
-    catalog = Catalog(profiles)
+    catalog = Catalog(profiles, (readings[index].input.gpu for index, _ in profiles))
     by_input = [list(reading.operations) for reading in readings]
     logs = {index: reading for index, reading in enumerate(readings) if reading.operations}
-    processes = {index: {moment.process for moment in log.times} for index, log in logs.items()}
+    ids = {index: logged_ids(log) for index, log in logs.items()}
     notes, refusals = [], []
     for index, profile in profiles:
         source = readings[index].input
+        own_ids = profile.processes | {launch.thread for launch in profile.launches}
+        own_logs = [each for each in logs if ids[each] & own_ids]
         claimed: set[Launch] = set()
-        for log_index, log in logs.items():
-            if processes[log_index] & profile.processes:
-                by_input[log_index] = _paired(by_input[log_index], log, profile, claimed, catalog)
-        by_input[index] += traced_operations(profile, index, source.gpu, claimed, catalog)
-        if any(op.first_line is None and op.w is None for op in by_input[index]):
+        for each in own_logs:
+            by_input[each] = _paired(by_input[each], logs[each], profile, claimed, catalog)
+        traced = traced_operations(profile, index, source.gpu, claimed, catalog)
+        if any(op.problem.lacks_shapes for op in traced):
             notes.append(f"{source.path}: what only the trace shows has no shapes; profile with record_shapes=True.")
-        if logs and profile.kernels and not claimed:
-            if cause := _why_another_run(readings[index], profile, list(logs.values())):
+        with_products = [each for each in own_logs if any(map(products.is_logged_product, by_input[each]))]
+        for each in with_products:
+            by_input[each], traced = products.paired(by_input[each], traced)
+            # Without shapes they cannot be paired, and would count twice. Their kernels stand beside the log.
+            traced = [op for op in traced if not (op.family == MATMUL and op.problem.lacks_shapes)]
+        by_input[index] += traced
+        # cuDNN's logs pair by time, and cuBLAS's by their ids.
+        unpaired = [] if claimed else [log for log in logs.values() if log.times]
+        if not (claimed or unpaired or with_products):
+            unpaired = list(logs.values())
+        if unpaired and profile.kernels:
+            if cause := _why_another_run(readings[index], profile, unpaired):
                 refusals.append(f"{source.path} is not paired with the log: {cause}.")
             elif not profile.replayed:
                 notes.append(
@@ -52,10 +65,8 @@ def apply_profiles(readings: Sequence[Reading]) -> Profiled:
                 )
         notes += (f"{source.path}: {note}" for note in _blind_spots(profile, has_log=bool(logs)))
     operations = [op for found in by_input for op in found]
-    of_convolutions = (
-        launch for op in operations if op.family == CONVOLUTION for call in op.launches for launch in call
-    )
-    return Profiled(operations, catalog.kernels(of_convolutions), notes, refusals)
+    launches = (launch for op in operations for call in op.launches for launch in call)
+    return Profiled(operations, catalog.kernels(launches), notes, refusals)
 
 
 def _paired(
@@ -65,12 +76,19 @@ def _paired(
     pairing = join.pair(log.times, log.operations, profile)
     if not pairing:
         return operations
-    measured = list(operations)
+    measured, threads = list(operations), by_thread((), (each for each in profile.operators if each.module))
     for position, paired in pairing.calls.items():
         calls = [call for call in paired if claimed.isdisjoint(call)]  # Logs may overlap.
-        measured[position] = measured[position].measured(measure(calls, catalog))
+        op = measured[position].measured(measure(calls, catalog))
+        measured[position] = op.named(module_names([op.name, *(_module_of(call[0], threads) for call in calls)]))
         claimed.update(launch for call in calls for launch in call)
     return _in_pytorch(measured, profile) if profile.format == "torch-trace" else measured
+
+
+def _module_of(launch: Launch, threads: Mapping[tuple[int, int], Thread]) -> str | None:
+    thread = threads.get((launch.process, launch.thread))
+    operator = thread.operator_at(launch.at_us) if thread else None
+    return operator.module if operator else None
 
 
 def _in_pytorch(operations: Sequence[Observation], profile: Profile) -> list[Observation]:
@@ -78,7 +96,8 @@ def _in_pytorch(operations: Sequence[Observation], profile: Profile) -> list[Obs
     switch = tf32_switch(profile.operators)
 
     def is_traced(op: Observation) -> bool:
-        return all(process in profile.processes for _, process in op.processes)
+        """The switch is cuDNN's. cuBLAS has another."""
+        return op.family != MATMUL and all(process in profile.processes for _, process in op.processes)
 
     return [op.under(framework=PYTORCH, tf32_allowed=switch if is_traced(op) else op.tf32_allowed) for op in operations]
 
@@ -98,12 +117,14 @@ def _why_another_run(reading: Reading, profile: Profile, logs: Sequence[Reading]
 
 def _blind_spots(profile: Profile, *, has_log: bool) -> Iterator[str]:
     if profile.replayed:
-        unseen = "a log sees its convolutions only once, at capture" if has_log else "they belong to no operator"
+        unseen = "a log sees its operations only once, at capture" if has_log else "they belong to no operator"
         yield f"{counted(profile.replayed, 'kernel')} ran from a CUDA graph: {unseen}, so only their names are judged."
     if compiled := sum(classify_kernel(kernel.name).family == "Triton" for kernel in profile.kernels):
         are_math = any(_is_triton_math(kernel.name) for kernel in profile.kernels)
-        doubt = "their names do not tell whether they use Tensor Cores" if are_math else "none of them is a convolution"
-        yield f"torch.compile or Triton made {counted(compiled, 'kernel')}, which a cuDNN log cannot see; {doubt}."
+        doubt = (
+            "their names do not tell whether they use Tensor Cores" if are_math else "none of them multiplies matrices"
+        )
+        yield f"torch.compile or Triton made {counted(compiled, 'kernel')}, which no log can see; {doubt}."
     if profile.is_partial:
         yield "the table lists only part of the GPU's time, so shares are of the listed kernels."
 

@@ -30,6 +30,12 @@ def label(inputs: Sequence[Input], process: Process) -> str:
     return f"{prefix.strip(' |')} ({where})" if prefix else where
 
 
+def logged_ids(log: Reading) -> set[int]:
+    """The ids in a log. cuBLASLt's has those of threads, and the main thread's is also the process's."""
+    of_operations = (process for op in log.operations for _, process in op.processes)
+    return {*of_operations, *(process for process, _ in log.input.processes)}
+
+
 def ran_in_sequence(readings: Sequence[Reading]) -> bool:
     """Whether the logged processes ran one after another. Named ranks are a job, whatever their hosts' clocks say."""
     inputs = [reading.input for reading in readings]

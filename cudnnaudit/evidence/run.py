@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from cudnnaudit.evidence.ranks import ran_in_sequence
+from cudnnaudit.evidence import products
+from cudnnaudit.evidence.ranks import logged_ids, ran_in_sequence
 from cudnnaudit.evidence.verdicts import judge, judge_by_plan
 from cudnnaudit.families.convolution import support
 from cudnnaudit.model.audit import Input, Operation, Reading, Run
@@ -30,6 +31,7 @@ def choose_gpu(described: Gpu | None, given: Gpu | None) -> Gpu | None:
 
 
 def assemble(readings: Sequence[Reading], given: Gpu | None) -> Run:
+    readings = _without_repeated_products(readings)
     found = [op for reading in readings for op in reading.operations]
     kernels: tuple[Kernel, ...] = ()
     notes = [note for reading in readings for note in (*reading.omissions, *reading.notes)]
@@ -54,7 +56,9 @@ def assemble(readings: Sequence[Reading], given: Gpu | None) -> Run:
         (gpu,) = profiled
         found = [op if op.gpu else op.under(gpu=gpu) for op in found]
         inputs = tuple(replace(each, gpu=each.gpu or gpu) for each in inputs)
-    operations = tuple(op.as_operation(number, judge(op)) for number, op in enumerate(_merge(found)))
+    operations = tuple(
+        op.as_operation(number, judge(op)) for number, op in enumerate(_merge(products.without_inner(found)))
+    )
     notes += _gpu_notes(inputs, operations, given)
     return Run(
         inputs=inputs,
@@ -67,6 +71,13 @@ def assemble(readings: Sequence[Reading], given: Gpu | None) -> Run:
         omissions=tuple(note for reading in readings for note in reading.omissions),
         is_sequential=ran_in_sequence(readings),
     )
+
+
+def _without_repeated_products(readings: Sequence[Reading]) -> Sequence[Reading]:
+    if not any(op.api is Api.CUBLAS for reading in readings for op in reading.operations):
+        return readings
+    kept = products.without_repeats([each.operations for each in readings], [logged_ids(each) for each in readings])
+    return [replace(reading, operations=tuple(own)) for reading, own in zip(readings, kept, strict=True)]
 
 
 def _merge(found: Iterable[Observation]) -> list[Observation]:

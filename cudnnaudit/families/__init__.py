@@ -5,12 +5,13 @@ from __future__ import annotations
 from cudnnaudit.families import attention, convolution, matmul, rnn
 from cudnnaudit.families.family import Family
 
+# Each takes its kernels from a trace in turn, so one that is made of products stands before them.
 FAMILIES: dict[str, Family] = {
     family.name: family
     for family in (
         convolution.FAMILY,
-        matmul.FAMILY,
         attention.FAMILY,
+        matmul.FAMILY,
         rnn.FAMILY,
     )
 }

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+from cudnnaudit.families.family import LaunchedKernel
 from cudnnaudit.model.problems import Tensor
 
 if TYPE_CHECKING:
     from cudnnaudit.model.profiles import Operator
 
-_TYPES = {"c10::Half": "float16", "c10::BFloat16": "bfloat16", "float": "float32", "double": "float64"}
+_TYPES = {
+    "c10::Half": "float16",
+    "c10::BFloat16": "bfloat16",
+    "float": "float32",
+    "double": "float64",
+    "signed char": "int8",
+    "c10::Float8_e4m3fn": "float8_e4m3fn",
+    "c10::Float8_e5m2": "float8_e5m2",
+    "c10::complex<float>": "complex64",
+    "c10::complex<double>": "complex128",
+}
 
 
 class NamedArguments:
@@ -31,4 +42,15 @@ class NamedArguments:
         argument = self._arguments.get(name)
         if argument is None or min(argument.dims, default=0) < 1:
             return None
-        return Tensor(_TYPES.get(argument.type, argument.type or "unknown"), argument.dims, argument.strides)
+        strides = argument.strides if len(argument.strides) == len(argument.dims) else ()
+        return Tensor(_TYPES.get(argument.type, argument.type or "unknown"), argument.dims, strides)
+
+
+def typed_by_kernels(kernels: Sequence[LaunchedKernel]) -> tuple[Tensor | None, str]:
+    """What a call without recorded shapes is known by: an operand of the type that its kernels name, and their names."""
+    # A conversion comes first where half-precision data is computed in FP32.
+    dtype = next((kernel.named.input_type for kernel in kernels if kernel.named.input_type), None)
+    if dtype == "tf32":
+        dtype = "float32"
+    names = " ".join(sorted({kernel.name for kernel in kernels if kernel.may_be_math}))
+    return Tensor(dtype, ()) if dtype else None, names

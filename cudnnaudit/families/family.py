@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from cudnnaudit.model.names import KernelRole
 from cudnnaudit.model.operations import Judgement, Observation
@@ -37,6 +37,30 @@ class Nest(NamedTuple):
     inner: Sequence[Operator]
     kernels: Sequence[LaunchedKernel]
 
+    def redispatched(self) -> Nest:
+        """Under autocast an operator casts its arguments and calls itself again. This is that inner call."""
+        again = [position for position, operator in enumerate(self.inner) if operator.name == self.outer.name]
+        if not again:
+            return self
+        call = self.inner[again[-1]]
+        kernels = [kernel for kernel in self.kernels if call.start_us <= kernel.launch.at_us <= call.end_us]
+        return Nest(call, self.inner[again[-1] + 1 :], kernels)
+
+
+class OperatorTrace(Protocol):
+    """What a family is shown of a trace."""
+
+    operators: Sequence[Operator]
+    """All that were kept, in order."""
+    nests: Sequence[Nest]
+    """The calls of its own `outermost` operators that neither a log nor an earlier family accounts for."""
+
+    def between(self, first: Operator, second: Operator) -> Nest:
+        """What their thread did from the end of one to the start of the other."""
+
+    def backward_kernels(self, first: Operator, last: Operator) -> Sequence[LaunchedKernel]:
+        """Those that take back the forward pass from `first` to the batched product `last`."""
+
 
 class TracedCall(NamedTuple):
     """One execution of a problem, as a trace shows it."""
@@ -45,13 +69,11 @@ class TracedCall(NamedTuple):
     plan: Plan
     kernels: Sequence[LaunchedKernel]
     """Those that count as its own."""
+    module: str | None = None
+    beside_us: float = 0.0
     is_trial: bool = False
     is_tuned: bool = False
     tf32_allowed: bool | None = None
-
-
-def _none(_nests: Sequence[Nest], _operators: Sequence[Operator]) -> Iterable[TracedCall]:
-    return ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,8 +86,9 @@ class Family:
     """A pattern for the names of the framework's operators that a trace's reader must keep."""
     outermost: frozenset[str] = frozenset()
     """Those among them whose call is an operation."""
-    from_operators: Callable[[Sequence[Nest], Sequence[Operator]], Iterable[TracedCall]] = _none
-    """Given the calls of `outermost` that no log accounts for, and all operators that were kept."""
+    from_operators: Callable[[OperatorTrace], Iterable[TracedCall]] = lambda _trace: ()
+    hands_to_cublas: Callable[[Observation, Observation], bool] = lambda _op, _product: False
+    """Whether a product in cuBLAS's log is part of this operation, and so must not count again."""
 
     @property
     def name(self) -> str:

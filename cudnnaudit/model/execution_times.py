@@ -37,6 +37,9 @@ class ExecutionTimes:
         start, end = ((time - _EPOCH) // _MICROSECOND if time else 0 for time in (execution.time, execution.end))
         self._numbers.extend((start, end, execution.process % 2**63, execution.thread % 2**63, number))
 
+    def __bool__(self) -> bool:
+        return bool(self._numbers)
+
     def __iter__(self) -> Iterator[Moment]:
         width = len(Moment._fields)
         for position in range(0, len(self._numbers), width):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from cudnnaudit.model.delegation import Delegated
 from cudnnaudit.model.events import PlannedProblem
@@ -16,6 +16,8 @@ from cudnnaudit.model.records import Call, Version
 
 if TYPE_CHECKING:
     from cudnnaudit.model.profiles import Launch
+
+_Observed = TypeVar("_Observed", bound="Observation")
 
 Process = tuple[int, int]
 """An input's index, and a process id."""
@@ -47,6 +49,7 @@ class Usage:
         settled = [each for each in (self, later) if not each.trial]
         return replace(
             self,
+            name=self.name or later.name,
             calls=self.calls + later.calls,
             failed_calls=self.failed_calls + later.failed_calls,
             processes=self.processes | later.processes,
@@ -88,6 +91,8 @@ class Measurement:
     is_transposed: bool = False
     seen: frozenset[tuple[Verdict, Evidence]] = frozenset()
     """What the kernels of each call said of Tensor Cores."""
+    beside_us: float = 0.0
+    """The time of kernels that are not its own, and that fusing it would save: hand-written attention's softmax."""
 
     def merged(self, other: Measurement) -> Measurement:
         if not other.timed_calls:
@@ -100,6 +105,7 @@ class Measurement:
             layout_us=self.layout_us + other.layout_us,
             is_transposed=self.is_transposed or other.is_transposed,
             seen=self.seen | other.seen,
+            beside_us=self.beside_us + other.beside_us,
         )
 
 
@@ -206,6 +212,9 @@ class Observation(PlannedProblem):
         """The same, with these of its conditions replaced."""
         return replace(self, conditions=replace(self.conditions, **conditions))
 
+    def named(self: _Observed, name: str | None) -> _Observed:
+        return replace(self, usage=replace(self.usage, name=name))
+
     def measured(self, measurement: Measurement) -> Observation:
         """The same, with these calls timed too."""
         return replace(self, measurement=self.measurement.merged(measurement))
@@ -247,6 +256,3 @@ class Operation(Observation):
         least_us = self.gpu.peaks.least_us(self.flops, self.problem.bytes, dtype)
         # Data in the cache, or an algorithm with fewer multiplications, can beat the roofs.
         return None if least_us is None else min(least_us / self.call_time_us, 1.0)
-
-    def named(self, name: str | None) -> Operation:
-        return replace(self, usage=replace(self.usage, name=name))

@@ -13,7 +13,16 @@ from cudnnaudit.model.names import Layout, OperationKind, Purpose
 Dims = tuple[int, ...]
 
 HALF_TYPES = ("float16", "bfloat16")
-_ITEM_BYTES = {"float64": 8, "float32": 4, "int32": 4, "float16": 2, "bfloat16": 2}
+_ITEM_BYTES = {
+    "complex128": 16,
+    "complex64": 8,
+    "float64": 8,
+    "tf32": 4,
+    "float32": 4,
+    "int32": 4,
+    "float16": 2,
+    "bfloat16": 2,
+}
 """Any other type that is multiplied takes one byte or less."""
 MOST_WORK = 2**128
 """A cap on FLOPs and bytes. No real count is near it, and it keeps absurd shapes from overflowing a float."""

@@ -47,6 +47,9 @@ class Operator(NamedTuple):
     process: int
     thread: int
     arguments: tuple[Argument, ...] = ()
+    sequence: int | None = None
+    """Autograd's number for it, which its node in the backward pass has too."""
+    module: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +61,8 @@ class Profile:
     """In order. Empty for a summary; without the kernels that a CUDA graph replayed."""
     operators: tuple[Operator, ...] = field(default=(), repr=False)
     """Those that the families of operations ask for, in order."""
+    backward_nodes: tuple[Operator, ...] = field(default=(), repr=False)
+    """Autograd's steps, in order."""
     outermost: tuple[Operator, ...] = field(default=(), repr=False)
     """Where asked for: the calls of every operator that no other encloses, in order."""
     steps: int | None = None

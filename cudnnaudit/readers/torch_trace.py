@@ -6,15 +6,14 @@ import re
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from math import inf
 
 import msgspec
 
-from cudnnaudit.families import FAMILIES
 from cudnnaudit.model.events import Device
-from cudnnaudit.model.profiles import Argument, Launch, Operator, Profile
+from cudnnaudit.model.profiles import Launch, Profile
 from cudnnaudit.readers.chrome_json import EventStream, TraceEvent
-from cudnnaudit.readers.limits import MAX_COUNT, plausible_dims, plausible_us
+from cudnnaudit.readers.limits import plausible_us
+from cudnnaudit.readers.torch_operators import MODULE_RANGE, OperatorCollector, id_number
 from cudnnaudit.readers.totals import Totals
 
 FORMAT = "torch-trace"
@@ -22,8 +21,6 @@ FORMAT = "torch-trace"
 _OPERATOR_CATEGORIES = {"cpu_op", "Operator"}
 _LAUNCH_CATEGORIES = {"cuda_runtime", "cuda_driver", "Runtime"}
 _KERNEL_CATEGORIES = {"kernel", "Kernel"}
-_NAMED_OPERATOR = re.compile(r"\w+::\w+|triton_\w+")
-"""Not the autograd nodes and compiled regions that enclose them."""
 _NOT_NVIDIA = re.compile(r"AMD|Radeon|Instinct|Intel", re.I)
 _YEAR_2001_US = 1e15
 
@@ -37,16 +34,7 @@ class _Link(msgspec.Struct, gc=False):
     device: int | str | None = None
 
 
-class _RecordedInputs(msgspec.Struct):
-    dims: list[object] = msgspec.field(default=[], name="Input Dims")
-    old_dims: list[object] = msgspec.field(default=[], name="Input dims")
-    types: list[object] = msgspec.field(default=[], name="Input type")
-    strides: list[object] = msgspec.field(default=[], name="Input Strides")
-    values: list[object] = msgspec.field(default=[], name="Concrete Inputs")
-
-
 _decode_link = msgspec.json.Decoder(_Link).decode
-_decode_arguments = msgspec.json.Decoder(_RecordedInputs).decode
 
 
 def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
@@ -69,8 +57,9 @@ def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
         trace.totals.kernels(),
         device,
         launches,
-        tuple(sorted(trace.operators, key=lambda operator: (operator.start_us, -operator.end_us))),
-        outermost=tuple(_outermost(trace.every)),
+        trace.operators.operators(),
+        backward_nodes=trace.operators.backward_nodes(),
+        outermost=tuple(trace.operators.outermost()),
         steps=len(trace.steps) or None,
         environment=tuple(_environment(stream.header)),
         epoch_us=0.0 if has_wall_clock else _base_us(stream.header),
@@ -85,11 +74,8 @@ def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
 class _Trace:
     def __init__(self, every_operator: bool) -> None:
         self.steps: set[str] = set()
-        self.every: list[Operator] = []
-        self._every_operator = every_operator
-        self._family_operator = re.compile("|".join(family.operators for family in FAMILIES.values()))
         self.totals = Totals()
-        self.operators: list[Operator] = []
+        self.operators = OperatorCollector(keeps_every=every_operator)
         self.kernels: list[tuple[int | None, str, float]] = []
         self.processes: set[int] = set()
         self.device: int | str | None = None
@@ -97,7 +83,6 @@ class _Trace:
         self._host_calls: dict[int | None, tuple[float, int, int] | None] = {}
         self._repeated: dict[int | None, deque[tuple[float, int, int] | None]] = {}
         """Traces that were put together use each id again, in order."""
-        self._arguments: dict[tuple[Argument, ...], tuple[Argument, ...]] = {}
 
     def add(self, event: TraceEvent) -> None:
         if event.cat in _KERNEL_CATEGORIES:
@@ -108,27 +93,18 @@ class _Trace:
         elif event.cat in _LAUNCH_CATEGORIES:
             self.uses_hip |= event.name.startswith("hip")
             if "Launch" in event.name:
-                call = (float(event.ts), _number(event.pid), _number(event.tid))
+                call = (float(event.ts), id_number(event.pid), id_number(event.tid))
                 self.processes.add(call[1])
-                correlation, launch = (
-                    _decode_link(event.args).correlation,
-                    None if "GraphLaunch" in event.name else call,
-                )
+                correlation = _decode_link(event.args).correlation
+                launch = None if "GraphLaunch" in event.name else call
                 if self._host_calls.setdefault(correlation, launch) is not launch:
                     self._repeated.setdefault(correlation, deque()).append(launch)
         elif event.name.startswith("ProfilerStep#"):
             self.steps.add(event.name)
-        elif event.cat in _OPERATOR_CATEGORIES and (self._every_operator or self._family_operator.match(event.name)):
-            start, arguments = float(event.ts), _read_arguments(event)
-            arguments = self._arguments.setdefault(arguments, arguments)
-            where = (_number(event.pid), _number(event.tid))
-            operator = Operator(
-                start, start + plausible_us(float(event.dur)), sys.intern(event.name), *where, arguments
-            )
-            if self._family_operator.match(event.name):
-                self.operators.append(operator)
-            if self._every_operator and _NAMED_OPERATOR.fullmatch(event.name):
-                self.every.append(operator)
+        elif event.name.startswith(MODULE_RANGE) and event.cat != "gpu_user_annotation":
+            self.operators.add_module(event)
+        elif event.cat in _OPERATOR_CATEGORIES:
+            self.operators.add_operator(event)
 
     def launches(self) -> tuple[tuple[Launch, ...], int]:
         """The kernels that the host launched one by one, and how many more a CUDA graph replayed."""
@@ -144,15 +120,6 @@ class _Trace:
         return tuple(sorted(launches, key=lambda launch: launch.at_us)), replayed
 
 
-def _outermost(operators: list[Operator]) -> Iterator[Operator]:
-    ends: dict[tuple[int, int], float] = {}
-    for operator in sorted(operators, key=lambda operator: (operator.start_us, -operator.end_us)):
-        thread = (operator.process, operator.thread)
-        if (operator.start_us + operator.end_us) / 2 > ends.get(thread, -inf):
-            ends[thread] = operator.end_us
-            yield operator
-
-
 def _base_us(header: Mapping[str, object]) -> float | None:
     base = header.get("baseTimeNanoseconds")
     return base / 1000 if isinstance(base, (int, float)) and abs(base) < 2**64 else None
@@ -160,33 +127,9 @@ def _base_us(header: Mapping[str, object]) -> float | None:
 
 def _environment(header: Mapping[str, object]) -> Iterator[tuple[str, str]]:
     for key, member in (("CUDA", "cuda_runtime_version"), ("driver's CUDA", "cuda_driver_version")):
-        if type(number := header.get(member)) is int and number > 0:
+        number = header.get(member)
+        if type(number) is int and number > 0:
             yield key, f"{number // 1000}.{number % 1000 // 10}"
-
-
-def _read_arguments(event: TraceEvent) -> tuple[Argument, ...]:
-    raw = _decode_arguments(event.args)
-    columns = (raw.types, raw.dims or raw.old_dims, raw.strides, raw.values)
-    rows = ([column[i] if i < len(column) else None for column in columns] for i in range(len(columns[1])))
-    return tuple(
-        Argument(str(kind or ""), plausible_dims(dims), plausible_dims(steps), _value(text))
-        for kind, dims, steps, text in rows
-    )
-
-
-def _value(text: object) -> object:
-    """Concrete inputs are printed as Python would: `[1, 1]`, `False`."""
-    try:
-        value = msgspec.json.decode(text.lower()) if isinstance(text, str) and text else None
-    except msgspec.DecodeError:
-        return None
-    if isinstance(value, list):
-        return tuple(value) if all(isinstance(item, int) and abs(item) < MAX_COUNT for item in value) else None
-    return value if isinstance(value, int) else None
-
-
-def _number(value: int | str) -> int:
-    return value if isinstance(value, int) else int(value) if value.lstrip("-").isdecimal() else 0
 
 
 def _device(properties: object, used: int | str | None) -> Device | None:

@@ -7,27 +7,31 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from cudnnaudit.families.aten import typed_by_kernels
 from cudnnaudit.families.convolution.aten import ConvolutionArguments
 from cudnnaudit.families.convolution.gradients import split_gradients
 from cudnnaudit.families.convolution.problem import Convolution
-from cudnnaudit.families.family import LaunchedKernel, Nest, TracedCall
+from cudnnaudit.families.family import LaunchedKernel, Nest, OperatorTrace, TracedCall
 from cudnnaudit.model.names import Api, Kind, Purpose
 from cudnnaudit.model.plans import Plan
-from cudnnaudit.model.problems import Problem, Tensor
+from cudnnaudit.model.problems import Problem
 
 if TYPE_CHECKING:
     from cudnnaudit.model.profiles import Operator
 
 _NATIVE_OPERATOR = re.compile(r"slow_conv|thnn_conv|conv_depthwise")
+_WITH_SWITCHES = "aten::_convolution"
 _MOST_MATH_KERNELS = 3
 """Outside autotuning, no cuDNN call was seen to launch more distinct ones."""
 
 
-def traced_calls(nests: Sequence[Nest], operators: Sequence[Operator]) -> Iterator[TracedCall]:
+def traced_calls(trace: OperatorTrace) -> Iterator[TracedCall]:
     # Only forward operators record the switches, so the backward pass takes them from the whole trace.
-    autotunes = any(ConvolutionArguments(operator).value("benchmark") is True for operator in operators)
-    usual_tf32 = tf32_switch(operators)
-    for nest in nests:
+    autotunes = any(
+        ConvolutionArguments(each).value("benchmark") is True for each in trace.operators if each.name == _WITH_SWITCHES
+    )
+    usual_tf32 = tf32_switch(trace.operators)
+    for nest in trace.nests:
         own = nest._replace(kernels=[kernel for kernel in nest.kernels if _is_own(kernel)])
         if any(kernel.may_be_math for kernel in own.kernels):
             yield from _passes(own, autotunes, usual_tf32)
@@ -35,7 +39,7 @@ def traced_calls(nests: Sequence[Nest], operators: Sequence[Operator]) -> Iterat
 
 def tf32_switch(operators: Iterable[Operator]) -> bool | None:
     """PyTorch's `allow_tf32`, where these operators record it and agree."""
-    values = {ConvolutionArguments(operator).value("allow_tf32") for operator in operators}
+    values = {ConvolutionArguments(each).value("allow_tf32") for each in operators if each.name == _WITH_SWITCHES}
     switches = [value for value in values if isinstance(value, bool)]
     return switches[0] if len(switches) == 1 else None
 
@@ -64,6 +68,7 @@ def _passes(nest: Nest, autotunes: bool, usual_tf32: bool | None) -> Iterator[Tr
             replace(problem, fused=("add", "add", "relu") if nest.outer.name.endswith("_relu") else ()),
             Plan(Api.FRAMEWORK if is_native else None),
             kernels,
+            module=nest.outer.module,
             is_trial=is_trial,
             is_tuned=autotunes and not (is_trial or is_native),
             tf32_allowed=usual_tf32 if own_tf32 is None else own_tf32,
@@ -72,16 +77,9 @@ def _passes(nest: Nest, autotunes: bool, usual_tf32: bool | None) -> Iterator[Tr
 
 def _shapeless(kind: Kind, kernels: Sequence[LaunchedKernel]) -> Problem:
     """Without `record_shapes`, calls that launch the same kernels count as one problem."""
-    # A conversion comes first where half-precision data is computed in FP32.
-    dtype = next((kernel.named.input_type for kernel in kernels if kernel.named.input_type), None)
-    if dtype == "tf32":
-        dtype = "float32"
-    return Convolution(
-        kind,
-        Tensor(dtype, ()) if dtype else None,
-        detail=" ".join(sorted({kernel.name for kernel in kernels if kernel.may_be_math})),
-        depthwise_kernel=any(kernel.named.purpose is Purpose.DEPTHWISE for kernel in kernels),
-    )
+    x, names = typed_by_kernels(kernels)
+    is_depthwise = any(kernel.named.purpose is Purpose.DEPTHWISE for kernel in kernels)
+    return Convolution(kind, x, detail=names, depthwise_kernel=is_depthwise)
 
 
 def _is_own(kernel: LaunchedKernel) -> bool:

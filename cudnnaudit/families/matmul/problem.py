@@ -26,6 +26,8 @@ class Matmul(Problem):
 
     in_attention: bool = field(default=False, kw_only=True)
     """It is one of the two products round the softmax of attention that was written by hand."""
+    is_attention_gradient: bool = field(default=False, kw_only=True)
+    """It belongs to the backward pass of such attention."""
 
     @classmethod
     def of(cls, a: Tensor, b: Tensor, c: Tensor | None = None, *, fused: tuple[str, ...] = ()) -> Matmul:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import lru_cache
 
-from cudnnaudit.families.attention.problem import Attention
+from cudnnaudit.families.attention.problem import CUDNN, Attention
 from cudnnaudit.model.names import Api, Kind
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Problem, Tensor
@@ -31,7 +31,8 @@ def read_engine(engine: Fields) -> tuple[Problem, Plan]:
     graph = engine.get("opGraph")
     entries = graph.entries if isinstance(graph, Fields) else ()
     nodes = [(_node_name(entry.type), entry.children or Fields()) for entry in entries if _OPERATION in entry.type]
-    return _problem(nodes), with_engine(Plan(Api.GRAPH), engine)
+    problem = _problem(nodes)
+    return problem, with_engine(Plan(Api.GRAPH, backend=CUDNN if isinstance(problem, Attention) else None), engine)
 
 
 def with_engine(plan: Plan, fields: Fields) -> Plan:
@@ -72,9 +73,14 @@ def _problem(nodes: list[tuple[str, Fields]]) -> Problem:
     operands = next((_real_tensors([node]) for node in nodes if node[0] == "matmul" or "sdpa" in node[0]), tensors)
     x, w = [*operands, None, None][:2]
     shapes = " ".join("×".join(map(str, tensor.dims)) for tensor in tensors)
-    kind = _kind(steps)
-    family = Problem if kind is Kind.OTHER else Attention
-    return family(kind, x, w, tensors[-1] if tensors else None, fused=tuple(steps), detail=shapes)
+    kind, y = _kind(steps), tensors[-1] if tensors else None
+    if kind is Kind.OTHER:
+        return Problem(kind, x, w, y, fused=tuple(steps), detail=shapes)
+    # A product takes K transposed. A causal mask is made of the scores' indices, or is a step of its own.
+    keys_axis = -1 if "matmul" in steps else -2
+    keys = w.dims[keys_axis] if w and len(w.dims) > 1 else 0
+    is_causal = any("cmp_ge" in step or "diagonal_band" in step for step in steps)
+    return Attention(kind, x, w, y, fused=tuple(steps), detail=shapes, keys=keys, is_causal=is_causal)
 
 
 def _kind(steps: list[str]) -> Kind:

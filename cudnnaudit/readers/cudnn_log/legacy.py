@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from cudnnaudit.families.attention.problem import Attention
-from cudnnaudit.families.rnn import Rnn
+from cudnnaudit.families.attention.problem import CUDNN, Attention
+from cudnnaudit.families.rnn import GATES, Rnn
 from cudnnaudit.model.events import Search
 from cudnnaudit.model.names import Api, Kind
 from cudnnaudit.model.plans import Plan
@@ -78,9 +78,19 @@ def _rnn(kind: Kind, fields: Fields) -> tuple[Problem, Plan]:
     x = _sequence(group(fields, "xDesc" if "xDesc" in fields else "dxDesc"), steps)
     y = _sequence(group(fields, "yDesc"), steps)
     cell = constant(rnn, "cellMode", "mode").removeprefix("CUDNN_")
-    direction = ", bidirectional" if rnn.get("bidirectional") == "CUDNN_BIDIRECTIONAL" else ""
-    detail = f"{cell}, hidden {integer(rnn, 'hiddenSize')}, layers {integer(rnn, 'numLayers')}{direction}"
-    problem = Rnn(kind, x, y=y, compute_type=descriptors.data_type(rnn, "mathPrec", "dataType"), detail=detail)
+    hidden, layers = integer(rnn, "hiddenSize"), integer(rnn, "numLayers")
+    is_bidirectional = rnn.get("bidirectional") == "CUDNN_BIDIRECTIONAL"
+    direction = ", bidirectional" if is_bidirectional else ""
+    problem = Rnn(
+        kind,
+        x,
+        y=y,
+        compute_type=descriptors.data_type(rnn, "mathPrec", "dataType"),
+        detail=f"{cell}, hidden {hidden}, layers {layers}{direction}",
+        gate_width=hidden * GATES.get(cell, 0),
+        layers=layers,
+        directions=2 if is_bidirectional else 1,
+    )
     return problem, Plan(Api.LEGACY, constant(rnn, "mathMode", "math_mode", "mathType"), constant(rnn, "algo"))
 
 
@@ -103,4 +113,4 @@ def _attention(kind: Kind, fields: Fields) -> tuple[Problem, Plan]:
 
     x, w, y = sequence("qDesc", "dqDesc"), sequence("kDesc", "dkDesc"), sequence("oDesc", "doDesc")
     problem = Attention(kind, x, w, y, detail=f"heads {integer(attention, 'nHeads')}")
-    return problem, Plan(Api.LEGACY, constant(attention, "mathType"))
+    return problem, Plan(Api.LEGACY, constant(attention, "mathType"), backend=CUDNN)

@@ -1,0 +1,54 @@
+"""What an operation should take when nothing is wrong with it, and what is wrong with a product's sizes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from cudnnaudit.families.matmul.problem import is_column_major
+from cudnnaudit.model.operations import FULL_ALIGNMENT, Observation
+from cudnnaudit.model.problems import HALF_TYPES, item_bytes
+
+_USUAL_PEAK_SHARE = 0.65
+"""Large, aligned products reached 55 to 80% of an H100's peak, in TF32 and BF16 alike."""
+_SHORTEST_CALL_US = 5.0
+"""No product was seen to take much less, however small."""
+
+
+def usual_us(op: Observation, dtype: str) -> float | None:
+    """The time of one call on Tensor Cores with operands of this type (or `tf32`). None where no peak is known."""
+    if not (op.gpu and op.gpu.peaks and op.flops):
+        return None
+    moved = op.problem.bytes
+    if dtype in HALF_TYPES:
+        moved = moved * item_bytes(dtype) // item_bytes(op.problem.operand_type)
+    least = op.gpu.peaks.least_us(op.flops, moved, dtype)
+    return None if least is None else least / _USUAL_PEAK_SHARE + _SHORTEST_CALL_US
+
+
+class UnalignedSize(NamedTuple):
+    """A size of a product along which one of its matrices is contiguous, or that matrix's stride between rows."""
+
+    name: str
+    """`m`, `n`, `k`, or `stride`."""
+    size: int
+    multiple: int
+
+
+def unaligned_sizes(product: Observation, dtype: str | None = None) -> list[UnalignedSize]:
+    """Those that are no multiple of 16 bytes, for operands of `dtype` or else of their own type."""
+    sizes = product.problem.sizes
+    if not sizes:
+        return []
+    found = []
+    for matrix, rows, columns in ((product.x, "m", "k"), (product.w, "k", "n"), (product.y, "m", "n")):
+        # An old trace has no strides. Then only the result's layout is known, and k may be a count of rows.
+        if matrix is None or (len(matrix.strides) < 2 and matrix is not product.y):
+            continue
+        multiple = FULL_ALIGNMENT // item_bytes(dtype or matrix.dtype)
+        along = rows if is_column_major(matrix) else columns
+        stride = max(matrix.strides[-2:], default=0)
+        if sizes[along] % multiple:
+            found.append(UnalignedSize(along, sizes[along], multiple))
+        elif stride % multiple and 1 in matrix.strides[-2:]:  # PyTorch copies a matrix that has no unit stride.
+            found.append(UnalignedSize("stride", stride, multiple))
+    return list(dict.fromkeys(found))

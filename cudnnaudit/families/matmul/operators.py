@@ -1,0 +1,53 @@
+"""Recovers matrix products from a trace's operators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cudnnaudit.families.aten import NamedArguments, typed_by_kernels
+from cudnnaudit.families.family import Nest, OperatorTrace, TracedCall
+from cudnnaudit.families.matmul.by_hand import attention_by_hand
+from cudnnaudit.families.matmul.problem import Matmul, MatmulKind
+from cudnnaudit.model.plans import Plan
+
+# Source: native_functions.yaml. `linear`, `matmul` and `einsum` all come down to these.
+SIGNATURES = {
+    **dict.fromkeys(("aten::mm", "aten::bmm", "aten::_int_mm", "aten::_scaled_mm", "aten::_scaled_mm_v2"), "a b"),
+    **dict.fromkeys(("aten::addmm", "aten::addmm_", "aten::baddbmm", "aten::baddbmm_"), "addend a b"),
+    "aten::_addmm_activation": "addend a b - - use_gelu",
+}
+_RESULT_TYPES = {"aten::_int_mm": "int32", "aten::_scaled_mm": "bfloat16", "aten::_scaled_mm_v2": "bfloat16"}
+"""Where it is not the operands'. A scaled product's is an argument, and mostly 16 bits wide."""
+
+
+class _ProductArguments(NamedArguments):
+    signatures = SIGNATURES
+
+
+def traced_calls(trace: OperatorTrace) -> Iterator[TracedCall]:
+    nests = [nest.redispatched() for nest in trace.nests]
+    nests = [nest for nest in nests if any(kernel.may_be_math for kernel in nest.kernels)]
+    calls = [TracedCall(_problem(nest), Plan(), nest.kernels, module=nest.outer.module) for nest in nests]
+    return attention_by_hand(trace, nests, calls)
+
+
+def _problem(nest: Nest) -> Matmul:
+    arguments = _ProductArguments(nest.outer)
+    a, b = arguments.tensor("a"), arguments.tensor("b")
+    if not (a and b and len(a.dims) in (2, 3) and a.dims[:-2] + a.dims[-1:] == b.dims[:-1]):
+        x, kernels = typed_by_kernels(nest.kernels)
+        return Matmul(MatmulKind.MATMUL, x, detail=kernels)
+    problem = Matmul.of(a, b, fused=_fused(nest.outer.name, arguments))
+    if problem.y and nest.outer.name in _RESULT_TYPES:
+        return replace(problem, y=replace(problem.y, dtype=_RESULT_TYPES[nest.outer.name]))
+    return problem
+
+
+def _fused(name: str, arguments: NamedArguments) -> tuple[str, ...]:
+    addend = arguments.tensor("addend")
+    if addend is None:
+        return ()
+    if name == "aten::_addmm_activation":
+        return "bias", "gelu" if arguments.value("use_gelu") else "relu"
+    return ("bias",) if len(addend.dims) == 1 else ("add",)
