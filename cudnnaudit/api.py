@@ -61,6 +61,7 @@ def check(
     known = None
     if baseline is not None:
         from cudnnaudit.baseline import load, mark
+        from cudnnaudit.baseline import notes as baseline_notes
 
         known = load(baseline)
     readings = read_all(_flattened(paths), given, progress, jobs=jobs, executor=executor)
@@ -70,7 +71,10 @@ def check(
     findings, notes = rules.apply(chosen, run)
     parts = {field.name: getattr(run, field.name) for field in fields(run)}
     parts["notes"] += notes
-    return Report(**parts, findings=findings if known is None else mark(findings, run, known))
+    if known is not None:
+        parts["notes"] += baseline_notes(findings, run, known)
+        findings = mark(findings, run, known)
+    return Report(**parts, findings=findings)
 
 
 def resolve_gpu(gpu: str | Gpu | None) -> Gpu | None:

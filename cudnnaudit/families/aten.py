@@ -47,7 +47,7 @@ class NamedArguments:
 
 
 def typed_by_kernels(kernels: Sequence[LaunchedKernel]) -> tuple[Tensor | None, str]:
-    """What a call without recorded shapes is known by: an operand of the type that its kernels name, and their names."""
+    """For a call without recorded shapes: an operand of the type that its kernels name, and their names."""
     # A conversion comes first where half-precision data is computed in FP32.
     dtype = next((kernel.named.input_type for kernel in kernels if kernel.named.input_type), None)
     if dtype == "tf32":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
@@ -122,12 +122,13 @@ class Run:
             tuple(op for op in self.operations if not op.trial and op.kind is not Kind.OTHER),
             tuple(kernel for kernel in self.kernels if kernel.role is KernelRole.MATH),
             is_profiled=bool(self.gpu_time_us),
+            counts_loose_kernels=True,
         )
 
     @cached_property
     def summary(self) -> Workload:
         """The convolutions. The six members below are short for its own."""
-        return self.work.of_family(CONVOLUTION)
+        return replace(self.work.of_family(CONVOLUTION), counts_loose_kernels=False)
 
     @property
     def convolutions(self) -> tuple[Operation, ...]:
@@ -150,6 +151,11 @@ class Run:
 
     def flops_share(self, operations: Iterable[Operation]) -> float:
         return self.summary.flops_share(operations)
+
+    def cost_of(self, op: Operation) -> float:
+        """For ordering the operations of one family: its time or FLOPs."""
+        family = self.summary if op.family == CONVOLUTION else self.work.by_family.get(op.family)
+        return family.costs.get(op.id, 0) if family else 0
 
     @cached_property
     def gpu_time_us(self) -> float:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from cudnnaudit.model.names import Api, Kind
+from cudnnaudit.model.names import CONVOLUTION, MATMUL, RNN, Api, Kind
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Dims
 
 _KIND_WORDS = {"conv": "", "rnn": "RNN", "fwd": "forward", "bwd": "backward"}
+_FAMILY_PLURALS = {CONVOLUTION: "convolutions", MATMUL: "matrix products", RNN: "RNNs"}
 _TYPES = {"float16": "FP16", "bfloat16": "BF16", "float32": "FP32", "float64": "FP64"}
 _ALL = 1 - 1e-9
 """Shares that add up to one can miss it by a rounding error."""
@@ -57,8 +58,13 @@ def kind_name(kind: str) -> str:
     return " ".join(filter(None, words))
 
 
+def family_plural(name: str) -> str:
+    return _FAMILY_PLURALS.get(name, f"{name} operations")
+
+
 def type_name(dtype: str | None) -> str:
-    return _TYPES.get(dtype or "", (dtype or "").upper())
+    name = dtype or ""
+    return "FP8" if name.startswith("float8") else _TYPES.get(name, name.upper())
 
 
 def dims(sizes: Dims) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -26,12 +26,18 @@ class Workload:
     """The math kernels of that work. They stand in where a profile shows no operations."""
     is_profiled: bool
     """The run has kernel times, whether or not any are of this work."""
+    counts_loose_kernels: bool = False
+    """Whether launches that belong to no operation count beside the operations, as those of a CUDA graph."""
 
     @cached_property
     def basis(self) -> str:
         """What a cost is: `time` or `flops`."""
-        has_times = any(op.gpu_time_us for op in self.operations) if self.operations else self.is_profiled
-        return TIME if has_times else FLOPS
+        if not self.operations:
+            return TIME if self.is_profiled else FLOPS
+        # A family that only a profile's kernels show can be weighed against the others by time alone.
+        families = {op.family for op in self.operations}
+        has_unlogged_family = any(kernel.purpose.family not in families for kernel in self._loose_kernels)
+        return TIME if has_unlogged_family or any(op.gpu_time_us for op in self.operations) else FLOPS
 
     @cached_property
     def costs(self) -> Mapping[int, float]:
@@ -50,7 +56,20 @@ class Workload:
         """The cost by verdict."""
         if not self.operations:
             return time_by_verdict(self.kernels)
-        return {verdict: self.share(op for op in self.operations if op.tensor_cores is verdict) for verdict in Verdict}
+        costs = dict.fromkeys(Verdict, 0.0)
+        for op in self.operations:
+            costs[op.tensor_cores] += self.costs[op.id]
+        for kernel in self._loose_kernels if self.basis == TIME else ():
+            costs[kernel.tensor_cores] += kernel.unclaimed_us
+        return {verdict: cost / self._total_cost for verdict, cost in costs.items()}
+
+    def family_share(self, name: str) -> float:
+        """The part of the cost that one family has."""
+        if not self.operations:
+            total = sum(kernel.gpu_time_us or 0 for kernel in self.kernels) or 1
+            return sum(kernel.gpu_time_us or 0 for kernel in self.by_family[name].kernels) / total
+        loose = self.by_family[name]._loose_us if self.basis == TIME else 0
+        return self.share(self.by_family[name].operations) + loose / self._total_cost
 
     @property
     def yes(self) -> float:
@@ -71,15 +90,24 @@ class Workload:
     @cached_property
     def by_family(self) -> Mapping[str, Workload]:
         """Each family that has operations or kernels here."""
-        names = [*(op.family for op in self.operations), *(kernel.purpose.family for kernel in self.kernels)]
+        kernels = self._loose_kernels if self.operations else self.kernels
+        names = [*(op.family for op in self.operations), *(kernel.purpose.family for kernel in kernels)]
         return {name: self.of_family(name) for name in dict.fromkeys(names) if name}
 
     def of_family(self, name: str) -> Workload:
-        return Workload(
-            tuple(op for op in self.operations if op.family == name),
-            tuple(kernel for kernel in self.kernels if kernel.purpose.family == name),
-            self.is_profiled,
-        )
+        operations = tuple(op for op in self.operations if op.family == name)
+        kernels = [kernel for kernel in self.kernels if kernel.purpose.family == name]
+        if self.operations:  # Without the launches that are another family's, as a convolution's GEMM is.
+            kernels = [replace(k, gpu_time_us=k.unclaimed_us) for k in kernels if k.unclaimed_calls]
+        return replace(self, operations=operations, kernels=tuple(kernels))
+
+    @cached_property
+    def _loose_kernels(self) -> list[Kernel]:
+        return [kernel for kernel in self.kernels if kernel.unclaimed_us and self.counts_loose_kernels]
+
+    @property
+    def _loose_us(self) -> float:
+        return sum(kernel.unclaimed_us for kernel in self._loose_kernels)
 
     @cached_property
     def _flops(self) -> Mapping[int, float]:
@@ -89,7 +117,8 @@ class Workload:
 
     @cached_property
     def _total_cost(self) -> float:
-        return sum(self.costs.values()) or 1
+        loose = self._loose_us if self.basis == TIME else 0
+        return sum(self.costs.values()) + loose or 1
 
     @cached_property
     def _total_flops(self) -> float:

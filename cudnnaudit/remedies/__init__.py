@@ -7,6 +7,7 @@ from cudnnaudit.remedies.autotune import AUTOTUNE
 from cudnnaudit.remedies.channels_last import CHANNELS_LAST
 from cudnnaudit.remedies.enable_cudnn import ENABLE_CUDNN
 from cudnnaudit.remedies.fixed_shapes import FIXED_SHAPES
+from cudnnaudit.remedies.fused_attention import FUSED_ATTENTION
 from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
 from cudnnaudit.remedies.pad import PAD
 from cudnnaudit.remedies.remedy import Remedy
@@ -25,6 +26,7 @@ REMEDIES: dict[str, Remedy] = {
         ALIGN_POINTERS,
         CHANNELS_LAST,
         PAD,
+        FUSED_ATTENTION,
         AUTOTUNE,
         FIXED_SHAPES,
         UPGRADE_CUDNN,

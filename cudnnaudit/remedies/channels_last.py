@@ -11,19 +11,19 @@ from cudnnaudit.model.operations import Observation
 from cudnnaudit.remedies.remedy import (
     ELSEWHERE,
     FixRole,
-    Operations,
     Remedy,
     ReplayFix,
+    Scope,
 )
 
 
-def _code(operations: Operations) -> Mapping[str, str]:
-    three_d = [op.problem.is_3d for op in operations]
+def _code(scope: Scope) -> Mapping[str, str]:
+    three_d = [op.problem.is_3d for op in scope.operations]
     memory_format = "channels_last_3d" if three_d and all(three_d) else "channels_last"
     pytorch = f"convert the model and its input with .to(memory_format=torch.{memory_format})"
     if any(three_d) and not all(three_d):
         pytorch += ", 3-D layers with channels_last_3d"
-    if any(map(_is_1d, operations)):
+    if any(map(_is_1d, scope.operations)):
         pytorch += ", a Conv1d as a Conv2d of height 1"
     return {PYTORCH: pytorch, ELSEWHERE: "layout NHWC"}
 

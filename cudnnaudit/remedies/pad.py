@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from cudnnaudit.evidence.expectations import unaligned_sizes
 from cudnnaudit.families.convolution import support
 from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.model.names import CONVOLUTION, Fix
@@ -13,9 +14,20 @@ from cudnnaudit.remedies.remedy import (
     ReplayFix,
 )
 
+_TILE = 64
+_LARGE_SIZE = 100 * _TILE
+
 
 def rounded_up(size: int, multiple: int) -> int:
     return (size + multiple - 1) // multiple * multiple
+
+
+def padded_size(size: int, multiple: int) -> str:
+    """`50,264 (or 50,304, a multiple of 64)`. The rounder size is named where it adds next to no work."""
+    least, whole_tiles = rounded_up(size, multiple), rounded_up(size, _TILE)
+    if least == whole_tiles or size < _LARGE_SIZE:
+        return f"{least:,}"
+    return f"{least:,} (or {whole_tiles:,}, a multiple of {_TILE})"
 
 
 def round_channels(multiple: int) -> str:
@@ -38,6 +50,6 @@ PAD = Remedy(
     "pad",
     "round the layer's sizes up",
     code=lambda _: {},
-    is_in_use=lambda op: not support.unaligned_channels(op.problem),
+    is_in_use=lambda op: not (support.unaligned_channels(op.problem) or unaligned_sizes(op)),
     fixes=(ReplayFix(Fix.PADDING, CONVOLUTION, FixRole.SHAPING, _padded, is_worth_tuning=False),),
 )

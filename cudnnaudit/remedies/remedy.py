@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.names import CONVOLUTION
 from cudnnaudit.model.operations import Observation
 
 Operations = Sequence[Observation]
@@ -28,10 +29,26 @@ def has_tf32(gpu: Gpu) -> bool:
     return gpu.has_tf32
 
 
-def framework_of(operations: Operations) -> str | None:
-    """The framework that ran all of them, where the input tells."""
-    frameworks = {op.framework for op in operations}
-    return frameworks.pop() if len(frameworks) == 1 else None
+class Scope(NamedTuple):
+    """The work that a remedy is advised for. A profile of kernels alone has no operations."""
+
+    operations: Operations = ()
+    families: frozenset[str] = frozenset({CONVOLUTION})
+    framework: str | None = None
+    """The one that ran all of it, where the input tells."""
+    gpu: Gpu | None = None
+
+    @classmethod
+    def of(cls, operations: Operations) -> Scope:
+        if not operations:
+            return cls()
+        frameworks, gpus = {op.framework for op in operations}, {op.gpu for op in operations}
+        return cls(
+            operations,
+            families=frozenset(op.family for op in operations),
+            framework=frameworks.pop() if len(frameworks) == 1 else None,
+            gpu=gpus.pop() if len(gpus) == 1 else None,
+        )
 
 
 class FixRole(Enum):
@@ -64,8 +81,8 @@ class ReplayFix:
 class Remedy:
     name: str
     words: str
-    code: Callable[[Operations], Mapping[str, str]]
-    """For each framework that may have run these operations, what to write in their versions."""
+    code: Callable[[Scope], Mapping[str, str]]
+    """For each framework that may have run the work, what to write in its version."""
     is_in_use: Callable[[Observation], bool]
     """Whether the input shows that this operation has it already."""
     is_supported: Callable[[Gpu], bool] = has_tensor_cores
@@ -73,15 +90,15 @@ class Remedy:
     """By more than the order of a sum does."""
     fixes: tuple[ReplayFix, ...] = ()
 
-    def how(self, operations: Operations) -> str:
-        """The code for the framework that ran them; or else each framework's, under its name."""
-        forms = self.code(operations)
-        framework = framework_of(operations)
-        if framework and framework in forms:
-            return forms[framework]
+    def how(self, work: Scope | Operations) -> str:
+        """The code for the framework that ran the work; or else each framework's, under its name."""
+        scope = work if isinstance(work, Scope) else Scope.of(work)
+        forms = self.code(scope)
+        if scope.framework and scope.framework in forms:
+            return forms[scope.framework]
         return "; ".join(f"{name}: {code}" for name, code in forms.items())
 
-    def advise(self, operations: Operations) -> str:
+    def advise(self, work: Scope | Operations) -> str:
         """`allow TF32 (PyTorch: ...)`."""
-        how = self.how(operations)
+        how = self.how(work)
         return f"{self.words} ({how})" if how else self.words

@@ -6,19 +6,19 @@ from collections.abc import Mapping
 
 from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.model import plans
-from cudnnaudit.model.names import CONVOLUTION, Fix
+from cudnnaudit.model.names import CONVOLUTION, RNN, Fix
 from cudnnaudit.model.problems import HALF_TYPES
 from cudnnaudit.remedies.remedy import (
     C_API,
     FixRole,
-    Operations,
     Remedy,
     ReplayFix,
+    Scope,
 )
 
 
-def _code(operations: Operations) -> Mapping[str, str]:
-    if any(op.kind.is_rnn for op in operations):
+def _code(scope: Scope) -> Mapping[str, str]:
+    if RNN in scope.families:
         return {C_API: "pass CUDNN_TENSOR_OP_MATH to cudnnSetRNNDescriptor_v8 (cuDNN 7: cudnnSetRNNMatrixMathType)"}
     return {C_API: "call cudnnSetConvolutionMathType(desc, CUDNN_TENSOR_OP_MATH) before choosing the algorithm"}
 

@@ -7,24 +7,33 @@ from dataclasses import replace
 
 from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.model import plans
-from cudnnaudit.model.names import CONVOLUTION, JAX, PYTORCH, Fix, Verdict
+from cudnnaudit.model.names import CONVOLUTION, JAX, MATMUL, PYTORCH, Fix, Verdict
 from cudnnaudit.model.operations import Observation
 from cudnnaudit.remedies.remedy import (
     C_API,
     FixRole,
-    Operations,
     Remedy,
     ReplayFix,
+    Scope,
     has_tf32,
 )
 
+TF32_COST = "which keeps FP32's range and rounds the inputs to 10 bits, an error of about 3 in 10,000"
+_FOR_PRODUCTS = {
+    PYTORCH: 'torch.set_float32_matmul_precision("high")',
+    JAX: "leave the matmul precision at its default",
+    C_API: "CUBLAS_COMPUTE_32F_FAST_TF32",
+}
 
-def _code(operations: Operations) -> Mapping[str, str]:
+
+def _code(scope: Scope) -> Mapping[str, str]:
+    if MATMUL in scope.families:
+        return _FOR_PRODUCTS
     forms = {PYTORCH: "torch.backends.cudnn.allow_tf32 = True"}
-    if any(op.math_type == plans.FMA_MATH for op in operations):
+    if any(op.math_type == plans.FMA_MATH for op in scope.operations):
         forms[C_API] = plans.DEFAULT_MATH
-    elif operations:
-        forms[JAX] = "leave the matmul precision at its default"
+    elif scope.operations:
+        forms[JAX] = _FOR_PRODUCTS[JAX]
     return forms
 
 

@@ -8,6 +8,7 @@ from cudnnaudit.errors import UsageError
 from cudnnaudit.model.audit import Finding, Run
 from cudnnaudit.model.names import Severity
 from cudnnaudit.model.wording import suggestion
+from cudnnaudit.rules.attention.attention_fallback import attention_fallback
 from cudnnaudit.rules.convolution.bypassed_cudnn import bypassed_cudnn
 from cudnnaudit.rules.convolution.channel_alignment import channel_alignment
 from cudnnaudit.rules.convolution.conv3d_unsupported import conv3d_unsupported
@@ -20,12 +21,15 @@ from cudnnaudit.rules.convolution.non_tensor_engine import non_tensor_engine
 from cudnnaudit.rules.convolution.non_tensor_kernel import non_tensor_kernel
 from cudnnaudit.rules.convolution.repeated_autotuning import repeated_autotuning
 from cudnnaudit.rules.convolution.slow_convolution import slow_convolution
+from cudnnaudit.rules.matmul.fp32_matmul import fp32_matmul
+from cudnnaudit.rules.matmul.matmul_alignment import matmul_alignment
 from cudnnaudit.rules.rule import Caveat, Rule, Traits
 from cudnnaudit.rules.tensorrt.precision_fallback import precision_fallback
 from cudnnaudit.rules.tensorrt.reformat_overhead import reformat_overhead
 from cudnnaudit.rules.tensorrt.slower_tactic import slower_tactic
 from cudnnaudit.rules.tensorrt.unstable_timing import unstable_timing
 from cudnnaudit.rules.whole_run.cudnn_error import cudnn_error
+from cudnnaudit.rules.whole_run.emulated_precision import emulated_precision
 from cudnnaudit.rules.whole_run.no_tensor_cores import no_tensor_cores
 from cudnnaudit.rules.whole_run.rank_divergence import rank_divergence
 from cudnnaudit.rules.whole_run.time_elsewhere import time_elsewhere
@@ -45,6 +49,10 @@ RULES = {
         repeated_autotuning,
         bypassed_cudnn,
         slow_convolution,
+        fp32_matmul,
+        matmul_alignment,
+        attention_fallback,
+        emulated_precision,
         time_elsewhere,
         rank_divergence,
         precision_fallback,
@@ -96,7 +104,7 @@ def _one_for_each_cause(findings: list[Finding]) -> list[Finding]:
 
 def _precedence(finding: Finding) -> tuple[int, float]:
     """A finding without a cost concerns the whole run."""
-    share = 1.0 if finding.share is None else finding.share
+    share = 1.0 if finding.work_share is None else finding.work_share
     return -finding.severity.rank, -share
 
 

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cudnnaudit.model.audit import Finding, Operation, Run
-from cudnnaudit.model.names import Severity
+from cudnnaudit.model.names import CONVOLUTION, Severity
 from cudnnaudit.remedies import Remedy
 
 if TYPE_CHECKING:
@@ -67,6 +67,8 @@ class Traits:
     """It stays silent on an operation whose cause a warning or error names."""
     shows_kernels: bool = False
     """Kernels' names are its evidence."""
+    is_newer_than_baseline_1: bool = False
+    """A baseline of format 1 does not list the rules that it knew, so each later rule says so itself."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +96,18 @@ class Cause:
     def has_cost(self) -> bool:
         of_operations = any(op.gpu_time_us or op.flops for op in self.operations)
         return self.is_ranked and (of_operations or any(kernel.gpu_time_us for kernel in self.kernels))
+
+    @property
+    def is_of_convolutions(self) -> bool:
+        families = {op.family for op in self.operations} | {kernel.purpose.family for kernel in self.kernels}
+        return families <= {CONVOLUTION, None}
+
+    def work_share(self, run: Run) -> float:
+        """Its part of all kernel time; or, where it has no times, of all FLOPs."""
+        time = self.cost_us
+        if time is None:
+            time = sum(op.gpu_time_us or 0 for op in self.operations) + sum(k.unclaimed_us for k in self.kernels)
+        return time / run.gpu_time_us if time and run.gpu_time_us else run.work.flops_share(self.operations)
 
     def share(self, run: Run) -> float:
         """Its part of the convolutions' cost. What a trace does not cover is weighed by FLOPs."""
@@ -128,7 +142,7 @@ class Rule:
         return self.explanation.partition("\n")[0]
 
     def finding(self, run: Run, cause: Cause) -> Finding:
-        operations = sorted(cause.operations, key=lambda op: -run.costs.get(op.id, 0))
+        operations = sorted(cause.operations, key=lambda op: -run.cost_of(op))
         math = run.math_kernels(operations) if cause.cost_us is None else ()
         finding = Finding(
             rule=self.name,
@@ -144,9 +158,10 @@ class Rule:
         )
         if not cause.has_cost:
             return replace(finding, input=cause.input, line=cause.line)
-        share = cause.share(run)
-        is_minor = self.traits.lowered_for_cost and share < MINOR_SHARE
-        return replace(finding, share=share, severity=Severity.NOTE if is_minor else finding.severity)
+        share, work_share = cause.share(run) if cause.is_of_convolutions else None, cause.work_share(run)
+        is_minor = self.traits.lowered_for_cost and (work_share if share is None else share) < MINOR_SHARE
+        severity = Severity.NOTE if is_minor else finding.severity
+        return replace(finding, share=share, work_share=work_share, severity=severity)
 
 
 def rule(name: str, severity: Severity, **traits: Any) -> Callable[[Find], Rule]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.gpu import Gpu
-from cudnnaudit.model.names import Api, Purpose, Verdict
+from cudnnaudit.model.names import MATMUL, Api, Purpose, Verdict
 from cudnnaudit.model.wording import counted, listed, type_name
 
 if TYPE_CHECKING:
@@ -19,8 +19,23 @@ K = TypeVar("K", bound=Hashable)
 
 
 def advisable(operations: Iterable[Operation]) -> list[Operation]:
-    """Without trials, TensorRT's layers, and operations on a GPU that has no Tensor Cores to advise."""
-    return [op for op in operations if not op.trial and op.api is not Api.TENSORRT and may_have_tensor_cores(op.gpu)]
+    """Without trials, TensorRT's layers, and operations that their GPU has no Tensor Cores for."""
+    return [
+        op
+        for op in operations
+        if not op.trial
+        and op.api is not Api.TENSORRT
+        and may_have_tensor_cores(op.gpu)
+        and not lacks_hardware_for(op.problem.operand_type, op.gpu)
+    ]
+
+
+def lacks_hardware_for(dtype: str | None, gpu: Gpu | None) -> bool:
+    return dtype == "bfloat16" and gpu is not None and gpu.capability < (8, 0)
+
+
+def products(run: Run) -> list[Operation]:
+    return advisable(run.work.of_family(MATMUL).operations)
 
 
 def layers(run: Run, engine: TensorRTEngine | None = None) -> list[Operation]:
@@ -59,6 +74,7 @@ def missed_kernels(run: Run, input_types: Collection[str]) -> list[Kernel]:
         and kernel.tensor_cores is Verdict.NO
         and kernel.classification.input_type in input_types
         and may_have_tensor_cores(run.inputs[kernel.input].gpu)
+        and not lacks_hardware_for(kernel.input_type, run.inputs[kernel.input].gpu)
     ]
 
 

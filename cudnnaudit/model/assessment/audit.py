@@ -17,14 +17,14 @@ def standing(audit: Audit) -> Standing:
         return Standing.ERROR
     if audit.has_findings(Severity.WARNING):
         return Standing.WARNING
-    shares = audit.shares
+    shares = audit.work.shares
     is_told = any(shares.values()) and shares[Verdict.UNKNOWN] < _TOO_MUCH_UNKNOWN
     return Standing.GOOD if is_told and not audit.unreadable else Standing.UNKNOWN
 
 
 def thin_share(audit: Audit) -> float:
     """The part of the cost that ran without Tensor Cores and is too thin to be expected on them."""
-    return audit.share(op for op in audit.convolutions if op.tensor_cores is Verdict.NO and op.problem.is_thin)
+    return audit.work.share(op for op in audit.work.operations if op.tensor_cores is Verdict.NO and op.problem.is_thin)
 
 
 def is_timed(audit: Audit, finding: Finding) -> bool:
@@ -36,4 +36,4 @@ def is_timed(audit: Audit, finding: Finding) -> bool:
 
 def by_cost(audit: Audit, operations: Iterable[Operation]) -> list[Operation]:
     """The costliest first, and autotuning trials last."""
-    return sorted(operations, key=lambda op: (op.trial, -audit.costs.get(op.id, 0)))
+    return sorted(operations, key=lambda op: (op.trial, -audit.work.costs.get(op.id, 0)))

@@ -69,6 +69,11 @@ def _speed(op: Operation) -> Cell:
     return Cell(f"{tflops:.0f}" if tflops >= 10 else f"{tflops:.2f}", tflops, "TFLOP/s")
 
 
+def _peak(op: Operation) -> Cell:
+    share = op.peak_share
+    return Cell("") if share is None else Cell(percent(share), share, "of peak")
+
+
 OPERATION: Column[Operation] = Column("operation", full_name)
 LAYER: Column[Operation] = Column("layer", layer)
 KIND: Column[Operation] = Column("kind", lambda op: kind_name(op.kind))
@@ -79,6 +84,7 @@ PLAN: Column[Operation] = Column("plan", lambda op: plan_name(op.plan))
 CALLS: Column[Operation] = Column("calls", lambda op: calls_cell(op.calls), is_number=True)
 EACH: Column[Operation] = Column("each", lambda op: time_cell(op.call_time_us, "each"), is_number=True)
 SPEED: Column[Operation] = Column("TFLOP/s", _speed, is_number=True)
+PEAK: Column[Operation] = Column("of peak", _peak, is_number=True)
 VERDICT: Column[Operation] = Column("Tensor Cores", lambda op: verdict_cell(op.tensor_cores))
 
 KERNEL_CALLS: Column[Kernel] = Column("calls", lambda kernel: calls_cell(kernel.calls), is_number=True)
@@ -95,7 +101,7 @@ def operation_line(run: Run) -> list[Column[Operation]]:
     def logged_at(op: Operation) -> str:
         return place(run, op.input, op.first_line) if op.first_line else ""
 
-    return [Column("place", logged_at), LAYER, KIND, SHAPES, CALLS, EACH, SPEED]
+    return [Column("place", logged_at), LAYER, KIND, SHAPES, CALLS, EACH, SPEED, PEAK]
 
 
 def kernel_line(run: Run, name: Callable[[str], str] = short_name) -> list[Column[Kernel]]:

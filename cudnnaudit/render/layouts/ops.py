@@ -19,6 +19,7 @@ def page(run: Run, *, whole_names: bool) -> Page:
         columns.CALLS,
         columns.EACH.without_heading(),
         columns.SPEED.without_heading(),
+        columns.PEAK.without_heading(),
         columns.VERDICT,
         Column("evidence", lambda op: str(op.evidence)),
         Column("", _remarks),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cudnnaudit.model.audit import Audit, Finding, Input, Operation
 from cudnnaudit.model.names import Verdict
 from cudnnaudit.model.problems import Dims, Tensor
+from cudnnaudit.model.workload import Workload
 
 if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Classification, Kernel
@@ -86,7 +87,11 @@ def document(audit: Audit) -> dict[str, Any]:
     return {
         "schema_version": audit.schema_version,
         "inputs": [source(each) for each in audit.inputs],
-        "summary": {"basis": audit.basis, **{str(verdict): share for verdict, share in audit.shares.items()}},
+        "summary": _shares(audit.summary),
+        "work": {
+            **_shares(audit.work),
+            "by_family": {name: _shares(own) for name, own in audit.work.by_family.items()},
+        },
         "operations": [operation(op) for op in audit.operations],
         "kernels": [kernel(each) for each in audit.kernels],
         "profile": _profile(audit) if audit.gpu_time_us else None,
@@ -115,6 +120,10 @@ def classification(name: str, named: Classification) -> dict[str, str | None]:
         "source": named.source,
         "reason": named.reason,
     }
+
+
+def _shares(work: Workload) -> dict[str, Any]:
+    return {"basis": work.basis, **{str(verdict): share for verdict, share in work.shares.items()}}
 
 
 def _profile(audit: Audit) -> dict[str, Any]:
@@ -156,4 +165,6 @@ def finding(each: Finding) -> dict[str, Any]:
         "input": each.input,
         "line": each.line,
         "known": each.is_known,
+        "work_share": each.work_share,
+        "remedies": list(each.remedies),
     }

@@ -6,7 +6,7 @@ from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Api, Severity
 from cudnnaudit.remedies.enable_cudnn import ENABLE_CUDNN
 from cudnnaudit.rules.rule import Cause, Symptom, rule
-from cudnnaudit.rules.selection import grouped, subject
+from cudnnaudit.rules.selection import grouped, lacks_hardware_for, subject
 
 
 @rule("bypassed-cudnn", Severity.WARNING, symptom=Symptom.BYPASS, names_cause=True)
@@ -21,6 +21,7 @@ def bypassed_cudnn(run: Run) -> Iterator[Cause]:
     cuDNN 9.8 to 9.14. PyTorch's own depthwise kernels are by design, and are not reported.
     """
     found = [op for op in run.convolutions if op.api is Api.FRAMEWORK and not op.problem.is_depthwise]
+    found = [op for op in found if not lacks_hardware_for(op.dtype, op.gpu)]
     uses_cudnn = any(op.api is not Api.FRAMEWORK for op in run.convolutions)
     is_legacy = any(op.api is Api.LEGACY for op in run.convolutions)
     for (why, fix), ops in grouped(found, lambda op: _diagnose(op, uses_cudnn=uses_cudnn, is_legacy=is_legacy)):

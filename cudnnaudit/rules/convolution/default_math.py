@@ -9,7 +9,7 @@ from cudnnaudit.model.plans import PLAIN_MATH_TYPES
 from cudnnaudit.model.wording import listed
 from cudnnaudit.remedies.autotune import AUTOTUNE
 from cudnnaudit.remedies.channels_last import CHANNELS_LAST
-from cudnnaudit.remedies.remedy import C_API
+from cudnnaudit.remedies.remedy import C_API, Scope
 from cudnnaudit.remedies.tensor_op_math import TENSOR_OP_MATH
 from cudnnaudit.rules.convolution import suspects
 from cudnnaudit.rules.convolution.suspects import Suspect
@@ -69,7 +69,7 @@ def _diagnose(op: Operation) -> tuple[_MathTypeCase, Suspect | None]:
 
 def _explain(case: _MathTypeCase, suspect: Suspect | None, ops: list[Operation]) -> Suspect:
     excluded = f"the math type is {listed(op.math_type for op in ops)}, which excludes them"
-    ask = TENSOR_OP_MATH.code(ops)[C_API]
+    ask = TENSOR_OP_MATH.code(Scope.of(ops))[C_API]
     if case is _MathTypeCase.RNN:
         return Suspect(excluded, ask, (TENSOR_OP_MATH,))
     if case is _MathTypeCase.THIN:

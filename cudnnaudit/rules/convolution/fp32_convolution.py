@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from cudnnaudit.families.convolution import support
 from cudnnaudit.families.cudnn import FIRST_TF32
 from cudnnaudit.model.audit import Operation, Run
-from cudnnaudit.model.names import Api, Severity, Verdict
+from cudnnaudit.model.names import CONVOLUTION, Api, Severity, Verdict
 from cudnnaudit.model.plans import FMA_MATH
 from cudnnaudit.model.wording import counted, listed
 from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
@@ -48,12 +48,14 @@ def fp32_convolution(run: Run) -> Iterator[Cause]:
     Both change the numerics. If you chose full FP32 on purpose, pass `--ignore fp32-convolution`. Where TF32 is on
     and cuDNN preferred a plain kernel for some layers, this is a note.
     """
-    fp32 = [op for op in run.operations if op.problem.operand_type == "float32"]
+    # Matrix products and PyTorch's attention have switches of their own.
+    in_cudnn = [op for op in run.operations if op.family == CONVOLUTION or op.api in (Api.LEGACY, Api.GRAPH)]
+    fp32 = [op for op in in_cudnn if op.problem.operand_type == "float32"]
     on_tf32 = [op for op in fp32 if op.on_tensor_cores or TF32.is_in_use(op)]
     processes = {process for op in on_tf32 for process in op.processes}
     tried = {op.problem for op in on_tf32 if op.trial}
     found = [op for op in missed(run) if op.problem.operand_type == "float32" and not _is_blocked_otherwise(op)]
-    off = {process for op in run.operations if op.tf32_allowed is False for process in op.processes}
+    off = {process for op in in_cudnn if op.tf32_allowed is False for process in op.processes}
 
     def diagnose(op: Operation) -> _Fp32Case:
         case = _diagnose(op, has_tf32=op.processes <= processes or op.problem in tried)

@@ -16,5 +16,5 @@ def no_tensor_cores(run: Run) -> Iterator[Cause]:
     """
     for gpu in dict.fromkeys(each.gpu for each in run.inputs if each.gpu and not each.gpu.has_tensor_cores):
         why = "this Turing chip was built without them" if gpu.capability >= (7, 0) else "it predates Volta"
-        fix = "nothing to change in the program: half precision saves memory here, and may not save time"
+        fix = "no setting enables them: half precision saves memory here, and may not save time"
         yield Cause(f"{gpu.name} has no Tensor Cores", why, fix)

@@ -44,10 +44,13 @@ def _card(audit: Audit, finding: Finding) -> Iterator[Card]:
 
 
 def cost(audit: Audit, finding: Finding) -> str:
-    if finding.share is None:
-        return ""
-    whole = "convolution time" if is_timed(audit, finding) else "FLOPs"
-    return f" ({percent(finding.share)} of {whole})"
+    timed = is_timed(audit, finding)
+    if finding.share is not None:
+        of_flops = "FLOPs" if len(audit.work.by_family) == 1 else "convolution FLOPs"
+        return f" ({percent(finding.share)} of {'convolution time' if timed else of_flops})"
+    if finding.work_share is not None:
+        return f" ({percent(finding.work_share)} of {'kernel time' if timed else 'FLOPs'})"
+    return ""
 
 
 def facts(audit: Audit, finding: Finding) -> list[Block]:

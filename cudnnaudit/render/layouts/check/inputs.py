@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import Counter
 
 from cudnnaudit.model.audit import Audit, Input
-from cudnnaudit.model.wording import counted, duration, kind_name
+from cudnnaudit.model.names import MATMUL, RNN, Kind
+from cudnnaudit.model.wording import counted, duration
 from cudnnaudit.render.page import Block, Fold, Group, Medium, Remarks, Text
 
+_CALLED = {MATMUL: "matrix product", RNN: "RNN"}
 _FOLD = Fold(9, slack=1, noun="input")
 
 
@@ -47,21 +49,18 @@ def _describe(source: Input) -> str:
 def _totals(audit: Audit) -> list[str]:
     """One line; or none, for a profile that shows only kernels."""
     parts = []
-    if audit.convolutions:
-        calls = sum(op.calls for op in audit.convolutions)
-        distinct = len({op.problem for op in audit.convolutions})
-        parts.append(f"{counted(calls, 'convolution call')} ({distinct:,} distinct)")
+    for name, own in audit.work.by_family.items():
+        if own.operations:
+            calls = counted(sum(op.calls for op in own.operations), f"{_CALLED.get(name, name)} call")
+            parts.append(f"{calls} ({len({op.problem for op in own.operations}):,} distinct)")
     others: Counter[str] = Counter()
     for op in audit.operations:
-        if op.trial:
-            others["autotuning trial"] += op.calls
-        elif not op.kind.is_convolution:
-            family = kind_name(op.kind).split()[0]
-            others[f"{family} call"] += op.calls
+        if op.trial or op.kind is Kind.OTHER:
+            others["autotuning trial" if op.trial else "other call"] += op.calls
     parts += [counted(calls, noun) for noun, calls in others.items()]
     if failed := sum(op.failed_calls for op in audit.operations if not op.trial):
         parts.append(f"{failed:,} failed")
     parts += [f"{duration(each.latency.median_us)} an inference" for each in audit.engines if each.latency]
     if parts:
         return [", ".join(parts)]
-    return [] if audit.kernels or audit.engines else ["no convolution was executed"]
+    return [] if audit.kernels or audit.engines else ["no convolution, matrix product or attention was executed"]

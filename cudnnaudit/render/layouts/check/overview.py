@@ -7,13 +7,28 @@ from functools import partial
 
 from cudnnaudit.model.assessment.audit import by_cost, thin_share
 from cudnnaudit.model.audit import Audit
-from cudnnaudit.model.names import KernelRole, Verdict
-from cudnnaudit.model.wording import duration, percent
+from cudnnaudit.model.names import CONVOLUTION, KernelRole, Verdict
+from cudnnaudit.model.wording import duration, family_plural, percent
+from cudnnaudit.model.workload import FLOPS, TIME
 from cudnnaudit.render.layouts import columns
-from cudnnaudit.render.page import Bar, Block, Breakdown, Chart, Deferred, Group, Medium, Slice, Table, Text
+from cudnnaudit.render.page import (
+    Bar,
+    Block,
+    Breakdown,
+    Cell,
+    Chart,
+    Column,
+    Deferred,
+    Group,
+    Medium,
+    Slice,
+    Table,
+    Text,
+)
 
 _LISTED = 5
 _CHARTED = 12
+_BASES = {FLOPS: "FLOPs", TIME: "GPU time"}
 _MEANINGS = {
     Verdict.YES: "ran on Tensor Cores",
     Verdict.LIKELY: "permitted, and nothing speaks against it",
@@ -30,12 +45,12 @@ def blocks(audit: Audit) -> Iterator[Block]:
 
 def claim(audit: Audit) -> str:
     """What the input shows, as a clause."""
-    shares = audit.shares
+    shares = audit.work.shares
     if not any(shares.values()):
         if not audit.is_empty:
-            return "the input shows no convolution's cost"
-        return "the input shows no convolution" if audit.findings else "there is nothing to audit"
-    cost = f"of the convolutions' {_basis(audit)}"
+            return "the input shows the cost of no convolution, matrix product or attention"
+        return "the input shows no operation" if audit.findings else "there is nothing to audit"
+    cost = f"of {_cost(audit)}"
     if shares[Verdict.YES]:
         words = f"{percent(shares[Verdict.YES])} {cost} ran on Tensor Cores"
         if shares[Verdict.LIKELY]:
@@ -45,35 +60,77 @@ def claim(audit: Audit) -> str:
     elif shares[Verdict.NO]:
         words = f"{percent(shares[Verdict.NO])} {cost} ran without Tensor Cores"
     else:
-        return "the input cannot tell whether the convolutions ran on Tensor Cores"
+        return f"the input cannot tell whether {_subject(audit)} ran on Tensor Cores"
     if shares[Verdict.UNKNOWN]:
         words += f"; for {percent(shares[Verdict.UNKNOWN])} the input cannot tell"
     return words
 
 
 def summary(audit: Audit) -> Iterator[str]:
-    shares = audit.shares
+    shares = audit.work.shares
     if any(shares.values()):
         figures = ", ".join(f"{verdict} {percent(share)}" for verdict, share in shares.items())
         yield f"Tensor Cores by {_basis(audit)}: {figures}."
 
 
 def _basis(audit: Audit) -> str:
-    return "FLOPs" if audit.basis == "flops" else "GPU time"
+    return _BASES[audit.work.basis]
+
+
+def _subject(audit: Audit) -> str:
+    families = list(audit.work.by_family)
+    return f"the {family_plural(families[0])}" if len(families) == 1 else "the math"
+
+
+def _cost(audit: Audit) -> str:
+    """`the convolutions' FLOPs`."""
+    subject = _subject(audit)
+    possessive = f"{subject}'" if subject.endswith("s") else f"{subject}'s"
+    return f"{possessive} {_basis(audit)}"
 
 
 def _verdicts(audit: Audit) -> Iterator[Block]:
-    shares = audit.shares
+    shares, families = audit.work.shares, audit.work.by_family
     if not any(shares.values()):
         return
     meanings = dict(_MEANINGS)
     if thin := thin_share(audit):
-        meanings[Verdict.NO] += f" ({percent(thin)} depthwise or under 8 channels)"
-    yield Breakdown(
-        f"Convolutions, by {_basis(audit)}",
+        what = "depthwise or under 8 channels" if list(families) == [CONVOLUTION] else "too thin for them"
+        meanings[Verdict.NO] += f" ({percent(thin)} {what})"
+    breakdown = Breakdown(
+        f"{_capitalised(_subject(audit).removeprefix('the '))}, by {_basis(audit)}",
         [Slice(str(verdict), share, verdict, meanings[verdict] if share else "") for verdict, share in shares.items()],
-        terminal_title=f"Tensor Cores, by the convolutions' {_basis(audit)}",
+        terminal_title=f"Tensor Cores, by {_cost(audit)}",
     )
+    yield Group([breakdown, Group([_families(audit)], indent=2)]) if len(families) > 1 else breakdown
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def _families(audit: Audit) -> Table[str]:
+    work = audit.work
+
+    def share(name: str) -> Cell:
+        return Cell(percent(work.family_share(name)), work.family_share(name), "of it")
+
+    def verdicts(name: str) -> str:
+        own = work.by_family[name]
+        figures = ", ".join(f"{verdict} {percent(part)}" for verdict, part in own.shares.items() if part)
+        return figures if own.basis == work.basis else f"{figures} (by {_BASES[own.basis]})"
+
+    shown: list[Column[str]] = [
+        Column("family", family_plural),
+        Column("share", share, is_number=True),
+        Column("Tensor Cores", verdicts),
+    ]
+    return Table(sorted(work.by_family, key=lambda name: -work.family_share(name)), shown)
+
+
+def _operations_plural(audit: Audit) -> str:
+    families = list(audit.work.by_family)
+    return family_plural(families[0]) if len(families) == 1 else "operations"
 
 
 def _profile_in_words(audit: Audit) -> Iterator[Block]:
@@ -83,13 +140,13 @@ def _profile_in_words(audit: Audit) -> Iterator[Block]:
         roles = ", ".join(f"{role} {percent(share)}" for role, share in audit.role_shares.items())
         yield Text(f"Kernel time {duration(audit.gpu_time_us)}: {roles}")
         math = audit.math_shares
-        if any(math.values()):
+        if any(math.values()) and audit.work.basis != TIME:  # Otherwise the verdicts above say it.
             unknown = f", {percent(math[Verdict.UNKNOWN])} unknown" if math[Verdict.UNKNOWN] else ""
             yield Text(f"{percent(math[Verdict.YES])} of the math kernels' time is on Tensor Cores{unknown}")
-    timed = by_cost(audit, (op for op in audit.convolutions if op.gpu_time_us and op.w))
+    timed = by_cost(audit, (op for op in audit.work.operations if op.gpu_time_us and not op.problem.lacks_shapes))
     if timed:
         line = [*columns.operation_line(audit), columns.VERDICT]
-        yield Table(timed[:_LISTED], line, "Costliest convolutions (`cudnnaudit ops` lists all)")
+        yield Table(timed[:_LISTED], line, f"Costliest {_operations_plural(audit)} (`cudnnaudit ops` lists all)")
     else:
         title = "Costliest kernels (`cudnnaudit ops` lists all)"
         yield Table(audit.kernels[:_LISTED], columns.kernel_line(audit), title)
@@ -107,10 +164,10 @@ def _profile_in_charts(audit: Audit) -> Iterator[Block]:
         ]
         yield Breakdown(f"All kernel time, {duration(audit.gpu_time_us)}", slices)
     bars = []
-    for op in by_cost(audit, audit.convolutions)[:_CHARTED]:
-        if cost := audit.costs[op.id]:
+    for op in by_cost(audit, audit.work.operations)[:_CHARTED]:
+        if cost := audit.work.costs[op.id]:
             segments = [(cost - op.layout_us, op.tensor_cores), (op.layout_us, "layout")]
-            bars.append(Bar(columns.full_name(op), segments, percent(audit.share([op]))))
+            bars.append(Bar(columns.full_name(op), segments, percent(audit.work.share([op]))))
     tones = dict.fromkeys(tone for bar in bars for length, tone in bar.segments if length)
     legend = [(tone, "layout conversion" if tone == "layout" else f"Tensor Cores: {tone}") for tone in tones]
-    yield Chart(f"Costliest convolutions, by {_basis(audit)}", bars, legend)
+    yield Chart(f"Costliest {_operations_plural(audit)}, by {_basis(audit)}", bars, legend)

@@ -19,8 +19,8 @@ def operations(audit: Audit) -> Table[Operation]:
         return f"{columns.full_name(op)} (trial)" if op.trial else columns.full_name(op)
 
     def share(op: Operation) -> Cell:
-        part = audit.share([op])
-        return Cell(percent(part) if op.id in audit.costs else "", part)
+        part = audit.work.share([op])
+        return Cell(percent(part) if op.id in audit.work.costs else "", part)
 
     def details(op: Operation) -> dict[str, str]:
         return {
@@ -40,6 +40,7 @@ def operations(audit: Audit) -> Table[Operation]:
         Column("share", share, is_number=True),
         columns.EACH,
         columns.SPEED,
+        columns.PEAK,
         columns.place_column(audit),
     ]
     return Table(by_cost(audit, audit.operations), shown, "Operations", details=details, is_index=True)

@@ -1,0 +1,98 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from cudnnaudit.model.audit import Operation, Run
+from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.names import MATMUL, Purpose, Severity, Verdict
+from cudnnaudit.model.wording import counted
+from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
+from cudnnaudit.remedies.remedy import Scope
+from cudnnaudit.remedies.tf32 import TF32, TF32_COST
+from cudnnaudit.rules.rule import Cause, rule
+from cudnnaudit.rules.selection import grouped, may_have_tensor_cores, missed_kernels, products, subject
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.kernels import Kernel
+
+
+@rule("fp32-matmul", Severity.WARNING, is_newer_than_baseline_1=True)
+def fp32_matmul(run: Run) -> Iterator[Cause]:
+    """FP32 matrix products run without Tensor Cores: TF32 is off, or the GPU needs half precision.
+
+    PyTorch allows TF32 for convolutions and, by default, not for matrix products. So an FP32 transformer or MLP runs
+    on the GPU's plain units. From Ampere on, one line changes that:
+
+        torch.set_float32_matmul_precision("high")
+
+    TF32 keeps FP32's range and sums in FP32, but rounds each input to 10 bits of mantissa, as FP16 does. A product
+    then differs by about 3 parts in 10,000. Networks rarely notice; solvers, simulations and distances between near
+    points can. Volta and Turing have no TF32, and on GeForce cards it has no higher peak than FP32: there, use mixed
+    precision (`torch.autocast`).
+
+    Products with a side of 16 or less are not reported, and neither are those for which cuBLAS was allowed TF32 and
+    preferred a plain kernel. If you chose full FP32 on purpose, pass `--ignore fp32-matmul`.
+    """
+    fp32 = [op for op in products(run) if op.problem.operand_type == "float32"]
+    # A trace does not record the switch, but one product on Tensor Cores shows that the process has it on.
+    with_tf32 = {process for op in fp32 if TF32.is_in_use(op) for process in op.processes}
+
+    def had_no_tf32(op: Operation) -> bool:
+        return op.tf32_allowed is False or (op.tf32_allowed is None and not op.processes <= with_tf32)
+
+    plain = [op for op in fp32 if op.tensor_cores is Verdict.NO and not _is_thin(run, op)]
+    for gpu, ops in grouped((op for op in plain if had_no_tf32(op) or _lacks_tf32(op.gpu)), lambda op: op.gpu):
+        yield _cause(subject(ops), gpu, Scope.of(ops), operations=ops)
+    kernels = [] if fp32 else _plain_kernels(run)
+    if kernels:
+        gpu = run.inputs[kernels[0].input].gpu
+        scope = Scope(families=frozenset({MATMUL}), gpu=gpu)
+        yield _cause(counted(len(kernels), "FP32 matrix kernel"), gpu, scope, kernels=kernels)
+
+
+def _lacks_tf32(gpu: Gpu | None) -> bool:
+    return gpu is not None and not gpu.has_tf32
+
+
+def _is_thin(run: Run, op: Operation) -> bool:
+    if not op.problem.lacks_shapes:
+        return op.problem.is_thin
+    return all(kernel.classification.is_for_vectors for kernel in run.math_kernels([op]))
+
+
+def _plain_kernels(run: Run) -> list[Kernel]:
+    """Of a profile that does not say which operator launched them."""
+    gemms = [kernel for kernel in run.kernels if kernel.purpose is Purpose.GEMM]
+    # Where convolutions have no TF32 either, these may well be 1×1 convolutions, which another switch governs.
+    if run.engines or missed_kernels(run, ["float32"]) or any(kernel.input_type == "tf32" for kernel in gemms):
+        return []
+    return [
+        kernel
+        for kernel in gemms
+        if kernel.unclaimed_calls
+        and kernel.tensor_cores is Verdict.NO
+        and kernel.input_type == "float32"
+        and not kernel.classification.is_for_vectors
+        and not run.inputs[kernel.input].names_operators
+        and may_have_tensor_cores(run.inputs[kernel.input].gpu)
+    ]
+
+
+def _cause(
+    what: str, gpu: Gpu | None, scope: Scope, operations: Sequence[Operation] = (), kernels: Sequence[Kernel] = ()
+) -> Cause:
+    half = MIXED_PRECISION.advise(scope)
+    tf32 = f"{TF32.advise(scope)}, {TF32_COST}"
+    why = "TF32 is off for matrix products, which is PyTorch's and cuBLAS's default"
+    remedies = [TF32, MIXED_PRECISION]
+    if gpu is None:
+        why, fix = f"{why}; or the GPU predates Ampere", f"on Ampere or newer, {tf32}; or {half}"
+    elif not gpu.has_tf32:
+        why, fix, remedies = f"the Tensor Cores of {gpu.name} need half-precision data", half, [MIXED_PRECISION]
+    elif not gpu.gains_from_tf32:
+        fix = f"{half}; or {tf32}, though on GeForce cards TF32's peak is no higher than FP32's"
+        remedies.reverse()
+    else:
+        fix = f"{tf32}; or {half}"
+    return Cause(f"{what} ran without Tensor Cores", why, fix, operations, remedies=remedies, kernels=kernels)

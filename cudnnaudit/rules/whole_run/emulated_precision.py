@@ -1,0 +1,54 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from cudnnaudit.model.audit import Run
+from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.names import Severity, Verdict
+from cudnnaudit.model.wording import counted, listed
+from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
+from cudnnaudit.remedies.remedy import Scope
+from cudnnaudit.rules.rule import Cause, rule
+from cudnnaudit.rules.selection import grouped, lacks_hardware_for, subject
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.kernels import Kernel
+
+
+@rule("emulated-precision", Severity.WARNING, names_cause=True, is_newer_than_baseline_1=True)
+def emulated_precision(run: Run) -> Iterator[Cause]:
+    """Half-precision work ran in a type that this GPU has no hardware for.
+
+    BF16 came with Ampere. A V100 or T4 runs it by converting each value to FP32, off Tensor Cores, and PyTorch then
+    sends its convolutions round cuDNN. Use FP16 there, with a `GradScaler` in training.
+
+    The GTX 16 series and the small Turing laptop chips take Tensor Core instructions and have no Tensor Cores. They
+    carry each one out on their plain units, which is slower than FP32. Use FP32 there.
+    """
+    for gpu in dict.fromkeys(source.gpu for source in run.inputs if source.gpu and not source.gpu.has_tf32):
+        emulating = [
+            kernel for kernel in run.work.kernels if run.inputs[kernel.input].gpu == gpu and _emulates(kernel, gpu)
+        ]
+        names = {kernel.name for kernel in emulating}
+        own = [op for op in run.work.operations if op.gpu == gpu]
+        found = [op for op in own if lacks_hardware_for(op.problem.operand_type, gpu) or names.intersection(op.kernels)]
+        loose = [kernel for kernel in emulating if kernel.unclaimed_calls]
+        parts = [subject(ops) for _, ops in grouped(found, lambda op: op.family)]
+        if loose:
+            parts.append(counted(len(loose), "half-precision kernel"))
+        if not parts:
+            continue
+        message = f"{listed(parts)} ran in a precision that {gpu.name} only emulates"
+        if gpu.has_tensor_cores:
+            why = "BF16 needs Ampere or newer; here each value is converted to FP32, and Tensor Cores stay idle"
+            fix = f"use FP16 in place of BF16 ({MIXED_PRECISION.how(Scope.of(found)._replace(gpu=gpu))})"
+            yield Cause(message, why, fix, found, remedies=(MIXED_PRECISION,), kernels=loose)
+        else:
+            why = "it has no Tensor Cores, so it carries out their instructions, and BF16, on its plain units"
+            yield Cause(message, why, "compute in FP32: remove autocast and .half()", found, kernels=loose)
+
+
+def _emulates(kernel: Kernel, gpu: Gpu) -> bool:
+    is_for_tensor_cores = kernel.classification.tensor_cores is Verdict.YES
+    return lacks_hardware_for(kernel.input_type, gpu) or (is_for_tensor_cores and not gpu.has_tensor_cores)
