@@ -69,6 +69,6 @@ def command(
         found = diff(before, after, steps=steps, gpu=gpu or find_settings().gpu, progress=progress)
     output.emit(found, (source for side in (found.before, found.after) for source in side.inputs))
     if not found.compared:
-        console.complain("nothing to compare: both runs need convolutions, or times of the same kind")
+        console.complain("nothing to compare: both runs need operations of one family, or times of the same kind")
         sys.exit(console.Exit.NOTHING_TO_AUDIT)
     sys.exit(console.Exit.FINDINGS if found.lost_tensor_cores or found.is_slower(max_slowdown) else console.Exit.PASSED)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from cudnnaudit.compare.items.item import Item, Likenesses
+from cudnnaudit.compare.padding import padded_partners
 
 Pair = tuple[Item | None, Item | None]
 """An item before and after. None where it did not run."""
@@ -16,7 +17,7 @@ _ROUNDS = 1 + len(_UNKNOWN)
 
 
 def pair(before: Sequence[Item], after: Sequence[Item]) -> list[Pair]:
-    """By key; then by each weaker likeness. Items that are equally alike are paired in order of execution."""
+    """By key; then by each weaker likeness; then as padded. Equally alike items are paired in order of execution."""
     partners: dict[int, Item] = {}  # By the place in `before`.
     unpaired = list(after)
     for strength in range(_ROUNDS):
@@ -29,8 +30,9 @@ def pair(before: Sequence[Item], after: Sequence[Item]) -> list[Pair]:
             queue = waiting.get(_keys(item)[strength])
             if place not in partners and queue and not _contradict(item, queue[0]):
                 partners[place] = queue.popleft()
-        taken = {id(item) for item in partners.values()}
-        unpaired = [item for item in unpaired if id(item) not in taken]
+        unpaired = _without_partners(unpaired, partners)
+    partners |= padded_partners({place: item for place, item in enumerate(before) if place not in partners}, unpaired)
+    unpaired = _without_partners(unpaired, partners)
     # Of bare names only the order is known, which tells where the engines are otherwise laid out alike.
     is_bare = not (_has_shapes(before) and _has_shapes(after))
     if is_bare and len(before) == len(after) and all(item.likenesses for item in unpaired):
@@ -40,6 +42,11 @@ def pair(before: Sequence[Item], after: Sequence[Item]) -> list[Pair]:
     pairs: list[Pair] = [(item, partners.get(place)) for place, item in enumerate(before)]
     pairs += [(None, item) for item in unpaired]
     return pairs
+
+
+def _without_partners(items: Sequence[Item], partners: Mapping[int, Item]) -> list[Item]:
+    taken = {id(item) for item in partners.values()}
+    return [item for item in items if id(item) not in taken]
 
 
 def _keys(item: Item) -> tuple[Hashable, ...]:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cudnnaudit.compare.subject import KERNELS, Subject
+from cudnnaudit.model.audit import Operation
+from cudnnaudit.model.names import MATMUL
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,13 +20,14 @@ class Granularity:
     """They are TensorRT engines."""
     layer_types: bool
     """They describe their layers, and do not only name them."""
-    operations: bool
-    """They show operations such as convolutions, and not only kernels."""
+    families: frozenset[str]
+    """The families whose operations they would all show, if they ran any."""
     own_operations: bool
-    """They show those that never reached cuDNN too, as a log cannot."""
-    timed_operations: bool
-    """They tell which kernels each operation launched."""
-    operation_shapes: bool
+    """They show those that never reached cuDNN or cuBLAS too, as a log cannot."""
+    timed_families: frozenset[str]
+    """Those of `families` for which they tell which kernels each operation launched."""
+    shapeless_families: frozenset[str]
+    """Those of `families` for which some run lacks shapes."""
     operators: bool
     """They show the framework's operators."""
     operator_shapes: bool
@@ -40,17 +43,39 @@ class Granularity:
     def of(cls, subjects: Sequence[Subject]) -> Granularity:
         shared_bases = [basis for basis in subjects[0].bases if all(basis in each.bases for each in subjects)]
         basis = shared_bases[0] if shared_bases else None
-        problems = [op.problem for each in subjects for op in each.operations]
+        operations = [op for each in subjects for op in each.operations]
+        present = {op.family for op in operations}
+        families = frozenset(family for family in present if all(_shows(each, family) for each in subjects))
+        timed = frozenset(family for family in families if all(_times(each, family) for each in subjects))
         batches = {each.batch for each in subjects if each.batch is not None}
         return cls(
             basis,
             layers=all(each.engine for each in subjects),
             layer_types=all(each.engine and any(layer.type for layer in each.engine.layers) for each in subjects),
-            operations=all(each.operations for each in subjects),
+            families=families,
             own_operations=all(each.profiles for each in subjects),
-            timed_operations=basis == KERNELS and all(any(op.launches for op in each.operations) for each in subjects),
-            operation_shapes=not any(problem.lacks_shapes for problem in problems),
+            timed_families=timed if basis == KERNELS else frozenset(),
+            shapeless_families=families & {op.family for op in operations if op.problem.lacks_shapes},
             operators=all(each.operators for each in subjects),
             operator_shapes=all(any(operator.arguments for operator in each.operators) for each in subjects),
             across_batches=len(batches) > 1,
         )
+
+
+def _shows(subject: Subject, family: str) -> bool:
+    return bool(_witnesses(subject, family))
+
+
+def _times(subject: Subject, family: str) -> bool:
+    return any(op.launches for op in _witnesses(subject, family))
+
+
+def _witnesses(subject: Subject, family: str) -> list[Operation]:
+    """Its operations of the family; without any, those from a source that would have shown the family too.
+
+    A trace with operators shows every family, cuBLAS's logs only products, and cuDNN's log all but those.
+    """
+    own = [op for op in subject.operations if op.family == family]
+    if own or subject.operators:
+        return own or subject.operations
+    return [op for op in subject.operations if MATMUL not in (family, op.family)]

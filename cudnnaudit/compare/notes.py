@@ -38,8 +38,10 @@ def on_runs(
         yield f"The times cannot be compared: before has {_best_times(before)}, and after has {_best_times(after)}."
     if basis and basis != LATENCY:
         yield from _on_noise(matches, steps)
-    if granularity.operations and not (granularity.operation_shapes or granularity.layers):
-        yield "A run has no shapes, so convolutions are compared as a whole; profile with record_shapes=True."
+    if granularity.shapeless_families and not granularity.layers:
+        operations = (op for each in (before, after) for op in each.operations)
+        nouns = listed(f"{op.problem.noun}s" for op in operations if op.family in granularity.shapeless_families)
+        yield f"A run has no shapes, so {nouns} are compared as a whole; profile with record_shapes=True."
     if basis == LAYERS:
         yield from _on_layers(before, after, granularity, matches)
     elif basis and steps.is_guess:

@@ -30,7 +30,7 @@ _LEAST_MOVED_ITEMS = 2
 _RETYPED_SHARE = 0.1
 """A new precision for this part of the time moves everything too, and is no matter of the environment."""
 
-_SETTINGS = ("precision", "layout", "library", "math type")
+_SETTINGS = ("precision", "layout", "library", "back end", "math type")
 _LEAST_SHARING_A_SETTING = 3
 _NAMED = 3
 """How many changes an explanation names."""
@@ -81,7 +81,7 @@ def name_latency_pattern(before: Latency, after: Latency, changes: Sequence[Chan
 
 def name_untimed_pattern(matches: Sequence[Match], changes: Sequence[Change]) -> Diagnosis:
     if not matches:
-        return Diagnosis(Pattern.NOTHING, "both runs need convolutions, or times of the same kind")
+        return Diagnosis(Pattern.NOTHING, "both runs need operations of one family, or times of the same kind")
     return Diagnosis(Pattern.WITHOUT_TIMES if changes else Pattern.NO_CHANGE, "there are no times to compare")
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import mode
 
+from cudnnaudit.compare import batch_size
 from cudnnaudit.errors import UsageError
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.engines import Latency, TensorRTEngine
@@ -71,12 +71,4 @@ class Subject:
 
     @cached_property
     def shown_batch(self) -> int | None:
-        """The batch size that most operations show; without any, the first dim of most operators' input."""
-        if self.engine:
-            return self.engine.batch
-        shown = [op.problem.samples for op in self.operations]
-        sizes = [size for size in shown if size is not None]
-        if not sizes:
-            inputs = [operator.arguments[0].dims for operator in self.operators if operator.arguments]
-            sizes = [dims[0] for dims in inputs if len(dims) > 1]
-        return mode(sizes) if sizes else None
+        return self.engine.batch if self.engine else batch_size.shown_batch(self.operations, self.operators)

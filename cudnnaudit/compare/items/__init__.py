@@ -14,7 +14,7 @@ from cudnnaudit.compare.subject import KERNELS, OPERATORS, Subject
 def take_apart(subject: Subject, granularity: Granularity) -> list[Item]:
     if granularity.by_layer and subject.engine:
         return layer_items(subject, subject.engine, granularity)
-    items = operation_items(subject, granularity) if granularity.operations else []
+    items = operation_items(subject, granularity)
     if granularity.basis == KERNELS:
         items += kernel_items(subject, granularity)
     elif granularity.basis == OPERATORS:

@@ -47,6 +47,8 @@ class Item:
     """False for thin or autotuned work, which may be fastest without them."""
     likenesses: Likenesses | None = None
     """For a TensorRT layer."""
+    sizes: tuple[int, ...] = ()
+    """A matrix product's, by which it is found again after padding."""
 
     @property
     def is_timed(self) -> bool:

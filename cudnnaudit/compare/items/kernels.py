@@ -28,7 +28,7 @@ class _KernelAccount:
 
 
 def kernel_items(subject: Subject, granularity: Granularity) -> list[Item]:
-    operations = subject.run.operations if granularity.timed_operations else ()
+    operations = [op for op in subject.run.operations if op.family in granularity.timed_families]
     owners = {launch: op for op in operations for call in op.launches for launch in call}
     accounts = {kernel.name: _KernelAccount(kernel.calls, kernel.gpu_time_us or 0) for kernel in subject.run.kernels}
     by_operator: dict[Operator, list[Launch]] = defaultdict(list)

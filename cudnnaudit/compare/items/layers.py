@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cudnnaudit.compare.granularity import Granularity
 from cudnnaudit.compare.items.item import REFORMATS, Item, Likenesses
-from cudnnaudit.compare.items.operations import operation_facts
+from cudnnaudit.compare.items.operations import is_thin, operation_facts
 from cudnnaudit.compare.subject import LAYERS, Subject
 from cudnnaudit.evidence.engines import classify_layer
 from cudnnaudit.model.audit import Operation
@@ -17,7 +17,7 @@ _ENDING_PARTS = 3
 
 
 def layer_items(subject: Subject, engine: TensorRTEngine, granularity: Granularity) -> list[Item]:
-    """The convolutions and the layers that take time; without times, the convolutions and the reformats."""
+    """The operations and the layers that take time; without times, the operations and the reformats."""
     has_times = granularity.basis == LAYERS
     if not (has_times or granularity.layer_types):
         return []
@@ -43,7 +43,7 @@ def _item(layer: Layer, op: Operation | None, time: LayerTime | None) -> Item:
     if op:
         item.facts = operation_facts([op])
         item.verdict = op.tensor_cores
-        item.expects_tensor_cores = not op.problem.is_thin
+        item.expects_tensor_cores = not is_thin(op)
     elif layer.x:
         item.facts = {"precision": type_name(layer.x.dtype)}
     return item
@@ -53,7 +53,7 @@ def _likenesses(layer: Layer, purpose: Purpose) -> Likenesses:
     if layer.is_reformat:
         return Likenesses()  # Reformats look alike, and are compared as a group.
     shapes = (purpose, layer.x.dims[1:], layer.y.dims[1:]) if layer.x and layer.y else None
-    problem = layer.problem
+    problem = layer.problem if layer.is_convolution else None
     geometry = (shapes, problem.w.dims, problem.stride) if problem and problem.w else None
     node = layer.name.partition(" + ")[0]
     return Likenesses(geometry, shapes, node, node_ending=tuple(node.split("/")[-_ENDING_PARTS:]))

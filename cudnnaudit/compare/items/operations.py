@@ -10,21 +10,22 @@ from cudnnaudit.compare.items.item import Item, as_fact
 from cudnnaudit.compare.subject import Subject
 from cudnnaudit.evidence.classifier import classify_kernel
 from cudnnaudit.evidence.kernel_names import short_name
+from cudnnaudit.families.attention.problem import CUDNN
 from cudnnaudit.model.audit import Operation
-from cudnnaudit.model.names import Api, KernelRole, Verdict
+from cudnnaudit.model.names import ATTENTION, MATMUL, Api, KernelRole, Verdict
 from cudnnaudit.model.profiles import Launch
 from cudnnaudit.model.wording import algo_name, kind_name, type_name
 
-_FACTS_WITHOUT_SHAPES = ("precision", "library")
+_FACTS_WITHOUT_SHAPES = ("precision", "library", "back end")
 """An item without shapes holds many problems, whose kernels and engines are too many to compare."""
 
 
 def operation_items(subject: Subject, granularity: Granularity) -> list[Item]:
     groups: dict[Hashable, list[Operation]] = defaultdict(list)
     for op in subject.operations:
-        if op.plan.api is Api.FRAMEWORK and not granularity.own_operations:
+        if op.family not in granularity.families or (_escapes_logs(op) and not granularity.own_operations):
             continue
-        if granularity.timed_operations and not op.launches:
+        if op.family in granularity.timed_families and not op.launches:
             continue
         groups[_key(op, granularity)].append(op)
     return [_item(key, ops, granularity) for key, ops in groups.items()]
@@ -37,9 +38,11 @@ def operation_facts(ops: Sequence[Operation]) -> dict[str, str]:
     values: dict[str, Iterable[object]] = {
         "precision": (_precision(op) for op in ops),
         "layout": (op.layout for op in ops if not _is_one_pixel(op)),
-        "library": ("PyTorch's own" if op.plan.api is Api.FRAMEWORK else "cuDNN" for op in outside_tensorrt),
+        "library": (_library(op) for op in outside_tensorrt if op.family != ATTENTION),
+        "back end": (_backend(op) for op in ops if op.family == ATTENTION),
         "API": (op.plan.api for op in ops if op.plan.api in (Api.LEGACY, Api.GRAPH)),
         "math type": (op.math_type.removeprefix("CUDNN_") for op in ops if op.math_type),
+        "compute type": (op.problem.compute_type for op in ops if op.family == MATMUL),
         "algorithm": (algo_name(op.algo) for op in ops if op.algo),
         "engine": (op.engine for op in ops),
         "tactic": (op.plan.tactic for op in ops),
@@ -48,8 +51,28 @@ def operation_facts(ops: Sequence[Operation]) -> dict[str, str]:
     return {key: as_fact(found) for key, found in values.items()}
 
 
+def is_thin(op: Operation) -> bool:
+    """Without shapes, the kernels tell."""
+    by_kernels = op.problem.lacks_shapes and any(classify_kernel(name).is_for_vectors for name in op.kernels)
+    return op.problem.is_thin or by_kernels
+
+
+def _escapes_logs(op: Operation) -> bool:
+    return op.plan.api is Api.FRAMEWORK or op.plan.backend not in (None, CUDNN)
+
+
+def _library(op: Operation) -> str:
+    if op.plan.api is Api.FRAMEWORK:
+        return "PyTorch's own"
+    return "cuBLAS" if op.family == MATMUL else "cuDNN"
+
+
+def _backend(op: Operation) -> str | None:
+    return CUDNN if op.plan.api in (Api.LEGACY, Api.GRAPH) else op.plan.backend
+
+
 def _key(op: Operation, granularity: Granularity) -> Hashable:
-    if not granularity.operation_shapes:
+    if op.family in granularity.shapeless_families:
         return op.kind
     return op.problem.likeness(any_batch=granularity.across_batches)
 
@@ -57,7 +80,8 @@ def _key(op: Operation, granularity: Granularity) -> Hashable:
 def _item(key: Hashable, ops: Sequence[Operation], granularity: Granularity) -> Item:
     first = ops[0]
     facts = operation_facts(ops)
-    if granularity.operation_shapes:
+    has_shapes = first.family not in granularity.shapeless_families
+    if has_shapes:
         name = " ".join([kind_name(first.kind), *first.problem.shape.split()])
     else:
         name = f"all {kind_name(first.kind)} calls"
@@ -69,9 +93,10 @@ def _item(key: Hashable, ops: Sequence[Operation], granularity: Granularity) -> 
         calls=sum(op.calls for op in ops),
         facts=facts,
         verdict=_commonest_verdict(ops),
-        expects_tensor_cores=any(not (op.problem.is_thin or op.tuned) for op in ops),
+        expects_tensor_cores=any(not (is_thin(op) or op.tuned) for op in ops),
+        sizes=tuple(first.problem.sizes.values()) if has_shapes and not granularity.across_batches else (),
     )
-    if granularity.timed_operations:
+    if first.family in granularity.timed_families:
         calls = sorted(call for op in ops for call in op.launches)
         item.set_samples([_time_without_layout_kernels(call) for call in calls])
     return item

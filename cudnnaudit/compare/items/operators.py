@@ -12,7 +12,7 @@ from cudnnaudit.compare.items.item import Item, as_fact
 from cudnnaudit.compare.subject import Subject
 from cudnnaudit.evidence.classifier import classify_kernel
 from cudnnaudit.evidence.kernel_names import short_name
-from cudnnaudit.model.names import KernelRole, Verdict
+from cudnnaudit.model.names import CONVOLUTION, MATMUL, KernelRole, Verdict
 from cudnnaudit.model.problems import Dims
 from cudnnaudit.model.profiles import Launch, Operator
 from cudnnaudit.model.wording import dims
@@ -24,6 +24,10 @@ _IMPLEMENTATION = re.compile(
 _PRODUCT = re.compile(r"mm$|matmul|linear")
 _PRODUCT_OPERANDS = 3
 """Two factors and a bias. Any other operator's cost is taken to follow its first tensor."""
+_REMAINDERS = {
+    CONVOLUTION: (r"conv", "bias, casts and copies"),
+    MATMUL: (r"::(?:linear|matmul)$", "bias, casts and copies"),
+}
 
 
 class OperatorKey(NamedTuple):
@@ -59,9 +63,7 @@ def _gpu_item(key: OperatorKey, calls: Sequence[Sequence[Launch]], granularity: 
         for launch in call:
             kernel_times[launch.name] += launch.duration_us
     costliest = classify_kernel(max(kernel_times, key=lambda kernel: kernel_times[kernel]))
-    group = key.name
-    if granularity.timed_operations and "conv" in key.name:
-        group += " (bias, casts and copies)"  # The convolution's own kernels are in the operation's item.
+    group = key.name + _remainder(key.name, granularity)
     item = Item(
         key,
         f"{group} {key.shapes}".strip(),
@@ -72,6 +74,14 @@ def _gpu_item(key: OperatorKey, calls: Sequence[Sequence[Launch]], granularity: 
     )
     item.set_samples([sum(launch.duration_us for launch in call) for call in calls])
     return item
+
+
+def _remainder(operator: str, granularity: Granularity) -> str:
+    """Says what is left of an operator whose math kernels are in an operation's item."""
+    for family, (pattern, words) in _REMAINDERS.items():
+        if family in granularity.timed_families and re.search(pattern, operator):
+            return f" ({words})"
+    return ""
 
 
 def _key(operator: Operator, subject: Subject, granularity: Granularity) -> OperatorKey:

@@ -59,6 +59,11 @@ class Attention(Problem):
     def lacks_shapes(self) -> bool:
         return self.x is None or not self.x.dims
 
+    @property
+    def samples(self) -> int | None:
+        """With fewer dims than four, the batch and the heads may be one."""
+        return self.x.dims[0] if self.keys and self.x and len(self.x.dims) == 4 else None
+
     def _shape_parts(self) -> list[str]:
         """`16×12×512×64  causal`, with K only where it differs from Q."""
         if not (self.x and self.w and self.keys):

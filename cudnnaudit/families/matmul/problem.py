@@ -72,9 +72,13 @@ class Matmul(Problem):
     def likeness(self, *, any_batch: bool = False) -> Hashable:
         if not self.sizes:
             return (self.kind,)
-        if any_batch:
-            return self.kind, self.layer
-        return self.kind, *self.sizes.values()
+        m, n, k, batch = self.sizes.values()
+        if not any_batch:
+            return self.kind, m, n, k, batch
+        if batch != 1:
+            return self.kind, m, n, k, None
+        # As in `layer`, the rows of a batch are k in a weight's gradient, and else m.
+        return (self.kind, m, n, None, batch) if is_column_major(self.x) else (self.kind, None, n, k, batch)
 
     @property
     def layer(self) -> tuple[Dims, str]:

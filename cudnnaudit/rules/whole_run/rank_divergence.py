@@ -1,11 +1,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from cudnnaudit.evidence.ranks import label
 from cudnnaudit.model.audit import Operation, Run
-from cudnnaudit.model.names import Severity, Verdict
+from cudnnaudit.model.names import ATTENTION, CONVOLUTION, MATMUL, Severity, Verdict
 from cudnnaudit.model.operations import Process
 from cudnnaudit.model.wording import counted, listed, type_name
 from cudnnaudit.rules.rule import Cause, Caveat, rule
@@ -15,6 +15,8 @@ _MUCH_SLOWER = 1.5
 _WAITING = "in a synchronous job the others wait for it at every step"
 _ALIGN = "give every rank the same settings, environment and libraries"
 _RETUNE = "autotune on an idle GPU or not at all, and leave every rank the same free memory for workspaces"
+_LIBRARIES = {CONVOLUTION: "cuDNN", MATMUL: "cuBLAS", ATTENTION: "cuDNN"}
+"""The families that are compared, and whose version an operation of each carries."""
 _SEPARATE_RUNS = Caveat(
     "The processes ran one after another, so they are not compared as ranks of one job; `cudnnaudit diff` compares two"
     " runs. If only their hosts' clocks differ, put rankN in the logs' names."
@@ -29,25 +31,32 @@ def rank_divergence(run: Run) -> Iterator[Cause | Caveat]:
 
     A distributed step takes as long as its slowest rank. Ranks diverge when a setting (TF32, autocast, deterministic
     mode) is made under a rank condition or comes from one host's environment, when hosts differ in GPU or cuDNN, or
-    when one rank's autotuning was disturbed.
+    when one rank's autotuning was disturbed. Convolutions, matrix products and attention each get their own finding.
 
     Give `check` every rank's log, as a folder or as one stream with torchrun or mpirun prefixes. A slower plan shows
     only with each rank's trace: one that takes half as long again as its peers' on the same kind of GPU. Processes
     without rank names that ran over a minute apart count as separate runs, and get a note.
     """
-    causes = list(_divergences(run))
+    operations = advisable(run.work.operations)
+    if len({process for op in operations for process in op.processes}) < 2:
+        return
+    by_family = dict(grouped(operations, lambda op: op.family))
+    causes = [cause for family in _LIBRARIES for cause in _divergences(run, by_family.get(family, ()))]
     if causes and run.is_sequential:
         yield _SEPARATE_RUNS
     else:
         yield from causes
 
 
-def _divergences(run: Run) -> Iterator[Cause]:
+def _divergences(run: Run, operations: Sequence[Operation]) -> Iterator[Cause]:
+    """The operations are of one family."""
     off: dict[Process, list[Operation]] = defaultdict(list)
     slow: dict[Process, list[tuple[Operation, float]]] = defaultdict(list)
     peers: dict[Process, set[int]] = defaultdict(set)
     faster: dict[Process, list[Operation]] = defaultdict(list)
-    for _, ops in grouped(advisable(run.convolutions), _work):
+    for _, ops in grouped(operations, _work):
+        if len({(op.plan, op.kernels, op.tensor_cores) for op in ops}) == 1:
+            continue  # All ranks ran it alike.
         by_process: dict[Process, list[Operation]] = defaultdict(list)
         for op in ops:
             for process in op.processes:
@@ -69,16 +78,23 @@ def _divergences(run: Run) -> Iterator[Cause]:
         ops = [run.operations[index] for index in sorted(ids)]
         others = [run.operations[index] for index in sorted(peers[processes[0]])]
         message = f"{_named(run, processes)} ran {subject(ops)} without Tensor Cores, unlike the other processes"
-        is_fp32 = all(op.dtype == "float32" for op in ops)
-        guess = "TF32 is probably off there" if is_fp32 else "cuDNN chose other plans for it"
-        yield Cause(message, f"{_difference(ops, others) or guess}; {_WAITING}", _ALIGN, ops)
+        yield Cause(message, f"{_difference(ops, others) or _guess(ops)}; {_WAITING}", _ALIGN, ops)
     for ids, processes in _alike({process: frozenset(op.id for op, _ in found) for process, found in slow.items()}):
         ops = [run.operations[index] for index in sorted(ids)]
         factor = max(each for _, each in slow[processes[0]])
         message = f"{_named(run, processes)} ran {subject(ops)} on a slower plan than the other processes"
         difference = _difference(ops, faster[processes[0]])
         why = "; ".join(filter(None, (difference, f"a call takes up to {factor:.1f} times as long", _WAITING)))
-        yield Cause(message, why, _ALIGN if difference else _RETUNE, ops)
+        may_be_tuning = ops[0].family == CONVOLUTION and not difference
+        yield Cause(message, why, _RETUNE if may_be_tuning else _ALIGN, ops)
+
+
+def _guess(ops: list[Operation]) -> str:
+    if ops[0].family == ATTENTION:
+        return "its attention ran other kernels"
+    if all(op.dtype == "float32" for op in ops):
+        return "TF32 is probably off there"
+    return f"{_LIBRARIES[ops[0].family]} chose other plans for it"
 
 
 def _work(op: Operation) -> object:
@@ -131,8 +147,10 @@ def _difference(ops: list[Operation], others: list[Operation]) -> str:
     facts: dict[str, Callable[[Operation], object]] = {
         "type": lambda op: type_name(op.dtype),
         "GPU": lambda op: op.gpu and op.gpu.name,
-        "cuDNN": lambda op: op.version,
+        "back end": lambda op: op.backend,
+        _LIBRARIES[ops[0].family]: lambda op: op.version,
         "math type": lambda op: op.math_type,
+        "compute type": lambda op: op.problem.compute_type if op.family == MATMUL else None,
         "TF32 setting": _tf32_setting,
         "layout": lambda op: op.layout,
     }
