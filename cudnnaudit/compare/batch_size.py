@@ -10,11 +10,9 @@ from cudnnaudit.model.audit import Operation
 from cudnnaudit.model.names import ATTENTION
 from cudnnaudit.model.profiles import Operator
 
-_INPUT_PLACES = {
-    **dict.fromkeys(("aten::linear", "aten::matmul", "aten::mm", "aten::bmm"), 0),
-    **dict.fromkeys(("aten::addmm", "aten::baddbmm"), 1),
-    "aten::scaled_dot_product_attention": 0,
-}
+_FORWARD = ("aten::linear", "aten::matmul", "aten::scaled_dot_product_attention")
+"""They see the input before it is flattened, and the backward pass does not call them."""
+_INPUT_PLACES = {**dict.fromkeys((*_FORWARD, "aten::mm", "aten::bmm"), 0), "aten::addmm": 1, "aten::baddbmm": 1}
 """The operators that multiply matrices, each with the place of its left-hand factor among its arguments."""
 _CONVOLUTION = re.compile(r"conv(?!er)")
 
@@ -30,7 +28,8 @@ def shown_batch(operations: Sequence[Operation], operators: Sequence[Operator]) 
     products = [operator for operator in operators if operator.name in _INPUT_PLACES]
     if products and not any(_CONVOLUTION.search(operator.name) for operator in operators):
         # A product's rows are often batch times tokens, and most other operators then work on weights.
-        return _unanimous(_first_dim(operator, _INPUT_PLACES[operator.name]) for operator in products)
+        witnesses = [operator for operator in products if operator.name in _FORWARD] or products
+        return _unanimous(_first_dim(operator, _INPUT_PLACES[operator.name]) for operator in witnesses)
     sizes = [size for operator in operators if (size := _first_dim(operator, 0))]
     return mode(sizes) if sizes else None
 

@@ -106,7 +106,7 @@ def test_a_family_that_one_trace_lacks_has_appeared():
     "model",
     [
         lambda batch, dur: [product(m=batch, dur=dur)],
-        lambda batch, dur: [product(m=batch * 128, dur=dur, outer=(batch, 128, 128))],
+        lambda batch, dur: [product(m=batch * 128, dur=dur, outer=(batch, 128, 128)), product(m=512, k=64)],
         lambda batch, dur: [product(m=batch * 128, dur=dur), attention(batch=batch)],
     ],
     ids=["rows", "linear", "attention"],
@@ -119,7 +119,7 @@ def test_scaling_finds_the_batch_and_the_product_behind_a_fall(model):
 
 
 def test_scaling_asks_where_the_products_disagree():
-    runs = [run(product(m=batch * 128), product(m=batch * 128, n=64, outer=(batch, 128, 128))) for batch in (4, 8)]
+    runs = [run(product(m=batch * 128), product(m=batch)) for batch in (4, 8)]
     with pytest.raises(cudnnaudit.UsageError, match="does not show its batch size"):
         cudnnaudit.scaling(*map(stream, runs))
 

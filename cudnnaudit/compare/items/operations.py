@@ -16,8 +16,10 @@ from cudnnaudit.model.names import ATTENTION, MATMUL, Api, KernelRole, Verdict
 from cudnnaudit.model.profiles import Launch
 from cudnnaudit.model.wording import algo_name, kind_name, type_name
 
-_FACTS_WITHOUT_SHAPES = ("precision", "library", "back end")
+_FACTS_WITHOUT_SHAPES = ("precision", "library")
 """An item without shapes holds many problems, whose kernels and engines are too many to compare."""
+_ATTENTION_FACTS_WITHOUT_SHAPES = ("back end",)
+"""Its kernels do not tell its type: the math back end computes in FP32, and cuDNN's names leave it open."""
 
 
 def operation_items(subject: Subject, granularity: Granularity) -> list[Item]:
@@ -85,7 +87,8 @@ def _item(key: Hashable, ops: Sequence[Operation], granularity: Granularity) -> 
         name = " ".join([kind_name(first.kind), *first.problem.shape.split()])
     else:
         name = f"all {kind_name(first.kind)} calls"
-        facts = {fact: facts[fact] for fact in _FACTS_WITHOUT_SHAPES}
+        told = _ATTENTION_FACTS_WITHOUT_SHAPES if first.family == ATTENTION else _FACTS_WITHOUT_SHAPES
+        facts = {fact: facts[fact] for fact in told}
     item = Item(
         key,
         name,
