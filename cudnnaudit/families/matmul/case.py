@@ -49,6 +49,8 @@ def has_contiguous_columns(strides: tuple[int, ...]) -> bool:
 
 
 def packed_like(strides: tuple[int, ...], rows: int, columns: int) -> tuple[int, ...]:
-    """Dense strides in the same order. A matrix that the whole batch shares stays shared."""
+    """Dense strides in the same order. What is broadcast stays so, since PyTorch pays for copying it."""
+    if not any(strides[-2:]):
+        return strides
     batch = (rows * columns if step else 0 for step in strides[:-2])
     return (*batch, 1, rows) if has_contiguous_columns(strides) else (*batch, columns, 1)
