@@ -184,3 +184,53 @@ def test_the_projects_settings_apply(pytester, run):
     run("-k", "test_fails_marked").assert_outcomes(passed=1)
     pytester.makepyprojecttoml('[tool.cudnnaudit]\nignored = ["non-tensor-engine"]')
     run("-k", "test_fails_marked").stdout.fnmatch_lines(["*pyproject.toml: unknown setting*did you mean ignore?"])
+
+
+FP32_PRODUCTS, BF16_PRODUCTS = (SAMPLES / f"h200/mlp-{dtype}.cublaslt.log.xz" for dtype in ("fp32", "bf16"))
+
+
+@pytest.mark.parametrize(
+    ("has_convolution", "products", "options", "words"),
+    [
+        (False, BF16_PRODUCTS, {"min_share": 0.9}, None),
+        (False, FP32_PRODUCTS, {}, "fp32-matmul"),
+        (False, FP32_PRODUCTS, {"ignore": "fp32-matmul", "min_share": 0.5}, "matrix products.*min_share"),
+        (False, BF16_PRODUCTS, {"families": "convolution"}, "no convolution was observed"),
+        (True, FP32_PRODUCTS, {"min_share": 1}, None),
+        (True, FP32_PRODUCTS, {"families": ["convolution", "matmul"]}, "fp32-matmul"),
+        (True, BF16_PRODUCTS, {"families": "attention"}, "no attention operation was observed"),
+    ],
+    ids=range(7),
+)
+def test_the_families_by_which_a_run_is_judged(has_convolution, products, options, words):
+    report = cudnnaudit.check(products, [stream(graph())] if has_convolution else [], gpu="H200")
+    if words is None:
+        assert assert_tensor_op_math(report, **options) is report
+    else:
+        with pytest.raises(AssertionError, match=words):
+            assert_tensor_op_math(report, **options)
+
+
+def test_an_unknown_family_gets_a_suggestion():
+    with pytest.raises(cudnnaudit.UsageError, match="did you mean matmul"):
+        assert_tensor_op_math(FP32_PRODUCTS, families="matmuls")
+
+
+def test_the_summary_shows_the_share_of_all_work(pytester, run):
+    pytester.makeconftest(CONFTEST)
+    pytester.makepyfile(
+        f"""
+        import pytest
+        from cudnnaudit import api
+        from tests.writer import graph
+        check = api.check
+        api.check = lambda *inputs, **options: check(*inputs, {str(FP32_PRODUCTS)!r}, **options)
+        @pytest.mark.tensor_cores
+        def test_by_default(log): log(graph())
+        @pytest.mark.tensor_cores(families="matmul")
+        def test_by_products(log): log(graph())
+        """
+    )
+    result = run()
+    result.stdout.fnmatch_lines(["*0.?%  passed*test_by_default (convolutions: 100%)", "*failed*test_by_products*"])
+    result.assert_outcomes(passed=1, failed=1)

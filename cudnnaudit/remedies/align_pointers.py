@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from cudnnaudit.families.convolution.case import ConvolutionCase
-from cudnnaudit.model.names import CONVOLUTION, PYTORCH, Fix
+from cudnnaudit.families.matmul.case import MatmulCase
+from cudnnaudit.model.names import CONVOLUTION, MATMUL, PYTORCH, Fix
 from cudnnaudit.remedies.remedy import (
     FixRole,
     Remedy,
@@ -13,7 +14,7 @@ from cudnnaudit.remedies.remedy import (
 )
 
 
-def _aligned(case: ConvolutionCase) -> ConvolutionCase:
+def _aligned(case: ConvolutionCase | MatmulCase) -> ConvolutionCase | MatmulCase:
     return replace(case, offset=0)
 
 
@@ -22,5 +23,8 @@ ALIGN_POINTERS = Remedy(
     "give the tensor an allocation of its own instead of an offset into another",
     code=lambda _: {PYTORCH: ".clone()"},
     is_in_use=lambda op: not op.is_misaligned,
-    fixes=(ReplayFix(Fix.ALIGNMENT, CONVOLUTION, FixRole.SHAPING, _aligned, is_worth_tuning=False),),
+    fixes=(
+        ReplayFix(Fix.ALIGNMENT, CONVOLUTION, FixRole.SHAPING, _aligned, is_worth_tuning=False),
+        ReplayFix(Fix.ALIGNMENT, MATMUL, FixRole.SHAPING, _aligned),
+    ),
 )

@@ -2,13 +2,47 @@
 
 from __future__ import annotations
 
-from cudnnaudit.families.attention.problem import MATH
-from cudnnaudit.model.names import PYTORCH
-from cudnnaudit.remedies.remedy import Remedy
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from cudnnaudit.families.attention.case import AttentionCase
+from cudnnaudit.families.attention.problem import CUDNN, EFFICIENT, FLASH, MATH
+from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.names import ATTENTION, PYTORCH, Fix
+from cudnnaudit.remedies.remedy import FixRole, Remedy, ReplayFix, any_gpu, has_tf32
+
+
+def _with_four_dims(case: AttentionCase) -> AttentionCase:
+    return case.edited(adds_dims=True) if len(case.q) < 4 else case
+
+
+def _made_contiguous(case: AttentionCase) -> AttentionCase:
+    is_strided = any(strides[-1] != 1 for strides in (*case.strides, case.mask_strides) if strides)
+    return case.edited(makes_contiguous=True) if is_strided else case
+
+
+def _with_repeated_heads(case: AttentionCase) -> AttentionCase:
+    return case.edited(repeats_heads=True) if case.is_grouped else case
+
+
+def _back_end(label: str, backend: str, is_supported: Callable[[Gpu], bool], edits: tuple[str, ...]) -> ReplayFix:
+    """`edits` are those that it needs beyond what all fused back ends do."""
+    needs = (Fix.FOUR_DIMS, Fix.CONTIGUOUS, *edits)
+    return ReplayFix(label, ATTENTION, FixRole.BACK_END, partial(replace, backend=backend), is_supported, needs=needs)
+
 
 FUSED_ATTENTION = Remedy(
     "fused-attention",
     "use fused attention",
     code=lambda _: {PYTORCH: "F.scaled_dot_product_attention(q, k, v)"},
     is_in_use=lambda op: op.backend not in (None, MATH),
+    fixes=(
+        ReplayFix(Fix.FOUR_DIMS, ATTENTION, FixRole.SHAPING, _with_four_dims),
+        ReplayFix(Fix.CONTIGUOUS, ATTENTION, FixRole.SHAPING, _made_contiguous),
+        ReplayFix(Fix.REPEATED_HEADS, ATTENTION, FixRole.SHAPING, _with_repeated_heads),
+        _back_end(Fix.FLASH_ATTENTION, FLASH, has_tf32, edits=(Fix.FP16,)),  # It pads the heads by itself.
+        _back_end(Fix.EFFICIENT_ATTENTION, EFFICIENT, any_gpu, edits=(Fix.REPEATED_HEADS, Fix.PADDED_SIZES)),
+        _back_end(Fix.CUDNN_ATTENTION, CUDNN, has_tf32, edits=(Fix.FP16, Fix.PADDED_SIZES)),
+    ),
 )

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
+from cudnnaudit.families.attention.case import AttentionCase
 from cudnnaudit.families.convolution.case import ConvolutionCase
+from cudnnaudit.families.matmul.case import MatmulCase
 from cudnnaudit.model import plans
-from cudnnaudit.model.names import CONVOLUTION, PYTORCH, TENSORRT, Fix
+from cudnnaudit.model.names import ATTENTION, CONVOLUTION, MATMUL, PYTORCH, TENSORRT, Fix
+from cudnnaudit.model.problems import HALF_TYPES
 from cudnnaudit.remedies.remedy import (
     FixRole,
     Remedy,
@@ -29,6 +32,17 @@ def _in_half(case: ConvolutionCase, dtype: str) -> ConvolutionCase:
     return replace(case, dtype=dtype).with_math(plans.TENSOR_OP_MATH) if case.dtype == "float32" else case
 
 
+def _product_in_half(case: MatmulCase, dtype: str) -> MatmulCase:
+    return replace(case, dtype=dtype) if case.dtype == "float32" else case
+
+
+def _attention_in_half(case: AttentionCase, dtype: str) -> AttentionCase:
+    """Also from FP64, which no fused back end takes."""
+    if case.dtype in HALF_TYPES:
+        return case
+    return case.edited(dtype=dtype, mask_dtype="bool" if case.mask_dtype == "bool" else dtype)
+
+
 MIXED_PRECISION = Remedy(
     "mixed-precision",
     "use mixed precision",
@@ -46,5 +60,9 @@ MIXED_PRECISION = Remedy(
             has_tf32,
             is_worth_tuning=False,
         ),
+        ReplayFix(Fix.FP16, MATMUL, FixRole.ENABLING, lambda case: _product_in_half(case, "float16")),
+        ReplayFix(Fix.BF16, MATMUL, FixRole.ENABLING, lambda case: _product_in_half(case, "bfloat16"), has_tf32),
+        ReplayFix(Fix.FP16, ATTENTION, FixRole.ENABLING, lambda case: _attention_in_half(case, "float16")),
+        ReplayFix(Fix.BF16, ATTENTION, FixRole.ENABLING, lambda case: _attention_in_half(case, "bfloat16"), has_tf32),
     ),
 )

@@ -5,9 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from cudnnaudit.evidence.expectations import unaligned_sizes
+from cudnnaudit.families.attention.case import AttentionCase
 from cudnnaudit.families.convolution import support
 from cudnnaudit.families.convolution.case import ConvolutionCase
-from cudnnaudit.model.names import CONVOLUTION, Fix
+from cudnnaudit.families.matmul.case import MatmulCase
+from cudnnaudit.model.names import ATTENTION, CONVOLUTION, MATMUL, Fix
+from cudnnaudit.model.operations import FULL_ALIGNMENT
+from cudnnaudit.model.problems import item_bytes
 from cudnnaudit.remedies.remedy import (
     FixRole,
     Remedy,
@@ -46,10 +50,23 @@ def _padded(case: ConvolutionCase) -> ConvolutionCase:
     return replace(case, x=(case.x[0], inputs * groups, *case.x[2:]), w=w, y=(case.y[0], w[0], *case.y[2:]), strides=())
 
 
+def _padded_product(case: MatmulCase) -> MatmulCase:
+    return case.padded(FULL_ALIGNMENT // item_bytes(case.dtype))
+
+
+def _padded_heads(case: AttentionCase) -> AttentionCase:
+    multiple = FULL_ALIGNMENT // item_bytes(case.dtype)
+    return case.edited(head_multiple=multiple) if case.q[-1] % multiple or case.v[-1] % multiple else case
+
+
 PAD = Remedy(
     "pad",
     "round the layer's sizes up",
     code=lambda _: {},
     is_in_use=lambda op: not (support.unaligned_channels(op.problem) or unaligned_sizes(op)),
-    fixes=(ReplayFix(Fix.PADDING, CONVOLUTION, FixRole.SHAPING, _padded, is_worth_tuning=False),),
+    fixes=(
+        ReplayFix(Fix.PADDING, CONVOLUTION, FixRole.SHAPING, _padded, is_worth_tuning=False),
+        ReplayFix(Fix.PADDED_SIZES, MATMUL, FixRole.SHAPING, _padded_product),
+        ReplayFix(Fix.PADDED_SIZES, ATTENTION, FixRole.SHAPING, _padded_heads),
+    ),
 )

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from cudnnaudit.families.convolution.case import ConvolutionCase
+from cudnnaudit.families.matmul.case import MatmulCase
 from cudnnaudit.model import plans
 from cudnnaudit.model.names import CONVOLUTION, JAX, MATMUL, PYTORCH, Fix, Verdict
 from cudnnaudit.model.operations import Observation
@@ -49,6 +50,10 @@ def _allowed(case: ConvolutionCase) -> ConvolutionCase:
     return replace(case, tf32=True).with_math(math_type)
 
 
+def _allowed_for_product(case: MatmulCase) -> MatmulCase:
+    return replace(case, tf32=True) if case.dtype == "float32" else case
+
+
 TF32 = Remedy(
     "tf32",
     "allow TF32",
@@ -56,5 +61,8 @@ TF32 = Remedy(
     is_in_use=_is_in_use,
     is_supported=has_tf32,
     changes_numerics=True,
-    fixes=(ReplayFix(Fix.TF32, CONVOLUTION, FixRole.ENABLING, _allowed, has_tf32),),
+    fixes=(
+        ReplayFix(Fix.TF32, CONVOLUTION, FixRole.ENABLING, _allowed, has_tf32),
+        ReplayFix(Fix.TF32, MATMUL, FixRole.ENABLING, _allowed_for_product, has_tf32),
+    ),
 )
