@@ -38,10 +38,8 @@ def on_runs(
         yield f"The times cannot be compared: before has {_best_times(before)}, and after has {_best_times(after)}."
     if basis and basis != LATENCY:
         yield from _on_noise(matches, steps)
-    if granularity.shapeless_families and not granularity.layers:
-        operations = (op for each in (before, after) for op in each.operations)
-        nouns = listed(f"{op.problem.noun}s" for op in operations if op.family in granularity.shapeless_families)
-        yield f"A run has no shapes, so {nouns} are compared as a whole; profile with record_shapes=True."
+    if not granularity.layers:
+        yield from _on_families((before, after), granularity)
     if basis == LAYERS:
         yield from _on_layers(before, after, granularity, matches)
     elif basis and steps.is_guess:
@@ -49,6 +47,16 @@ def on_runs(
     if basis:
         yield from _on_overruled_marks((before, after), steps)
     yield from _on_inputs((before, after))
+
+
+def _on_families(subjects: Sequence[Subject], granularity: Granularity) -> Iterator[str]:
+    nouns = {op.family: f"{op.problem.noun}s" for subject in subjects for op in subject.operations}
+    shapeless = listed(noun for family, noun in nouns.items() if family in granularity.shapeless_families)
+    if shapeless:
+        yield f"A run has no shapes, so {shapeless} are compared as a whole; profile with record_shapes=True."
+    unshared = listed(noun for family, noun in nouns.items() if family not in granularity.families)
+    if unshared and granularity.basis is None:  # With times, their kernels are compared.
+        yield f"Only one run's inputs show {unshared}, so those are not compared."
 
 
 def _best_times(subject: Subject) -> str:

@@ -81,8 +81,8 @@ def test_each_family_that_fell_back_has_its_own_finding():
         conv("stem", FFMA, FLOAT),
     )
     found = [each for each in check(*engine(*layers)).findings if each.rule == "precision-fallback"]
-    assert sorted((each.message, "gain little" in each.why) for each in found) == [
-        ("1 convolution layer of an FP16 engine fell back to FP32", False),
-        ("1 matrix layer of an FP16 engine fell back to FP32", False),
-        ("1 matrix layer of an FP16 engine fell back to FP32", True),
+    assert sorted((each.message, str(each.severity)) for each in found) == [
+        ("1 convolution layer of an FP16 engine fell back to FP32", "warning"),
+        ("1 matrix layer of an FP16 engine fell back to FP32", "note"),
+        ("1 matrix layer of an FP16 engine fell back to FP32", "warning"),
     ]
