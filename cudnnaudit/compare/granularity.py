@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cudnnaudit.compare.subject import KERNELS, Subject
+from cudnnaudit.families import FAMILIES
 from cudnnaudit.model.audit import Operation
 from cudnnaudit.model.names import MATMUL
 
@@ -73,9 +74,12 @@ def _times(subject: Subject, family: str) -> bool:
 def _witnesses(subject: Subject, family: str) -> list[Operation]:
     """Its operations of the family; without any, those from a source that would have shown the family too.
 
-    A trace with operators shows every family, cuBLAS's logs only products, and cuDNN's log all but those.
+    A trace's operators show the families that are recovered from them, cuBLAS's logs only products, and cuDNN's log
+    all but those.
     """
     own = [op for op in subject.operations if op.family == family]
-    if own or subject.operators:
-        return own or subject.operations
-    return [op for op in subject.operations if MATMUL not in (family, op.family)]
+    if own:
+        return own
+    if subject.operators and family in FAMILIES and FAMILIES[family].outermost:
+        return subject.operations
+    return [op for op in subject.operations if op.first_line and MATMUL not in (family, op.family)]

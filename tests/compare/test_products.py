@@ -4,13 +4,14 @@ import pytest
 
 import cudnnaudit
 from tests.trace_writer import GEMM, TENSOR, forward, launch, operator, trace
-from tests.writer import check, stream
+from tests.writer import SAMPLES, check, stream
 
 SGEMM = "ampere_sgemm_128x64_nn"
 TF32 = "void cutlass::Kernel2<cutlass_80_tensorop_s1688gemm_128x128_32x3_nn_align4>(Params)"
 GEMV = "void gemv2T_kernel_val<int, int, float, float>(Params)"
 FLASH = "void pytorch_flash::flash_fwd_kernel<Flash_fwd_kernel_traits<64, cutlass::half_t>>(P)"
 STEPS = 5
+CAPTURED = SAMPLES / "h200"
 
 
 def product(m=256, n=512, k=128, kernel=GEMM, dur=100, dtype="c10::Half", shapes=True, outer=None, process=7):
@@ -100,6 +101,25 @@ def test_products_without_shapes_leave_convolutions_apart():
 def test_a_family_that_one_trace_lacks_has_appeared():
     found = diff([convolution], [convolution, product()])
     assert [(change.status, change.after_us) for change in found.changes] == [("appeared", 100)]
+
+
+def test_two_cublaslt_logs_show_changed_plans():
+    found = cudnnaudit.diff(CAPTURED / "mlp-bf16.cublaslt.log.xz", CAPTURED / "mlp-fp32.cublaslt.log.xz")
+    assert (found.pattern, len(found.lost_tensor_cores)) == ("changed plans", 4)
+    assert differences(found.changes[0]).keys() == {"Tensor Cores", "precision", "algorithm"}
+
+
+def test_products_that_only_one_side_logged_have_not_vanished():
+    cudnn_log = CAPTURED / "attention.cudnn.log.xz"
+    found = cudnnaudit.diff([cudnn_log, CAPTURED / "attention.cublaslt.log.xz"], cudnn_log)
+    assert found.changes == ()
+    assert "Only one run's inputs show matrix products, so those are not compared." in found.notes
+
+
+@pytest.mark.parametrize("name", ["mlp-bf16", "inside-cudnn"])
+def test_logs_beside_a_trace_change_nothing(name):
+    found = cudnnaudit.diff(sorted(CAPTURED.glob(f"{name}.*")), CAPTURED / f"{name}.trace.json.xz")
+    assert (found.changes, found.total_ratio) == ((), pytest.approx(1))
 
 
 @pytest.mark.parametrize(
