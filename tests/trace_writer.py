@@ -131,3 +131,39 @@ def totals(report):
     return {
         kernel.name: (kernel.calls, kernel.gpu_time_us and round(kernel.gpu_time_us, 3)) for kernel in report.kernels
     }
+
+
+SGEMM = "ampere_sgemm_128x64_nn"
+TF32_GEMM = "void cutlass::Kernel2<cutlass_80_tensorop_s1688gemm_128x128_16x5_nn_align4>(Params)"
+NARROW_GEMM = "void cutlass::Kernel2<cutlass_75_tensorop_f16_s1688gemm_f16_256x128_nn_align1>(Params)"
+H100 = ("NVIDIA H100 80GB HBM3", 9, 0)
+
+
+def with_tensors(name, us, tensors, *values, dtype="c10::Half", dur=90, **where):
+    """An operator whose tensors are each dims, or (dims, strides), or None; then its concrete inputs."""
+    rows = []
+    for each in tensors:
+        dims, steps = each if each and isinstance(each[0], tuple) else (each or (), strides(each or (), False))
+        rows.append((dtype if dims else "", dims, steps, ""))
+    rows += [("Scalar", [], [], str(value)) for value in values]
+    keys = ("Input type", "Input Dims", "Input Strides", "Concrete Inputs")
+    args = dict(zip(keys, zip(*rows, strict=True), strict=False))
+    return [_event("cpu_op", name, us, dur, where.get("process", 7), where.get("thread", 7), args)]
+
+
+def product(kernel, m=4096, n=4096, k=4096, *, us=0, dur=1000, dtype="c10::Half", a_strides=None, **where):
+    tensors = [((m, k), a_strides or (k, 1)), (k, n)]
+    return [*with_tensors("aten::mm", us, tensors, dtype=dtype, **where), *launch(kernel, us + 10, dur, **where)]
+
+
+def math_attention(q=(4, 8, 512, 64), k=None, *, mask=None, dtype="c10::Half"):
+    arguments = ([q, k or q, k or q, mask], 0.0, False)
+    return [
+        *with_tensors("aten::scaled_dot_product_attention", 0, *arguments, dtype=dtype),
+        *with_tensors("aten::_scaled_dot_product_attention_math", 1, *arguments, dtype=dtype, dur=80),
+        *launch(SGEMM, 10),
+    ]
+
+
+def annotation(name, us, dur, *, process=7, thread=7):
+    return [_event("user_annotation", name, us, dur, process, thread, {})]

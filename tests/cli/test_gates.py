@@ -132,3 +132,22 @@ def test_the_report_does_not_replace_the_baseline(cli, saved):
     cli("check", saved(TODAY), "--write-baseline", "accepted.json")
     assert cli("check", saved(TODAY), "--baseline", "accepted.json", "-o", "./accepted.json").exit_code == 2
     assert cli("check", saved(TODAY), "--baseline", "accepted.json").exit_code == 0
+
+
+def test_a_baseline_accepts_the_rules_that_it_predates_and_says_so(cli, saved, tmp_path):
+    trace, renewed = SAMPLES / "h200/mlp-fp32.trace.json.xz", tmp_path / "renewed.json"
+    stored = SAMPLES.parent / "tests/stored"
+    old = cli("check", trace, "--baseline", stored / "baseline-v1.json", "--fail-on", "warning")
+    assert old.exit_code == 0 and "older than these findings of fp32-matmul" in old.stdout
+    assert cli("check", trace, "--baseline", stored / "baseline-v2.json", "--fail-on", "warning").exit_code == 1
+    cli("check", trace, "--write-baseline", renewed)
+    own = cli("check", trace, "--baseline", renewed, "--fail-on", "warning")
+    assert own.exit_code == 0 and "older" not in own.stdout
+
+
+def test_a_stored_baseline_of_format_2_opens_and_accepts_no_higher_severity(cli, saved):
+    stored = (SAMPLES.parent / "tests/stored/baseline-v2.json").read_text("utf-8")
+    log = SAMPLES / "legacy-fp16.log"
+    assert cli("check", log, "--baseline", saved(stored, "same.json"), "--fail-on", "note").exit_code == 0
+    grown = cli("check", log, "--baseline", saved(stored.replace('"error"}', '"note"}'), "notes.json"))
+    assert grown.exit_code == 1 and "more severe than in the baseline" in grown.stdout

@@ -82,3 +82,8 @@ def test_stored_settings_open(name, cli, saved, monkeypatch, tmp_path):
     result = cli("check", surface.SAMPLES / "legacy-fp16.log", "--format", "json")
     findings = json.loads(result.stdout)["findings"]
     assert (result.exit_code, [(each["rule"], each["known"]) for each in findings]) == (0, [("default-math", True)])
+
+
+def test_each_rule_knows_whether_the_first_baselines_knew_it():
+    first = json.loads((STORED / "surface-0.1.0.json").read_text("utf-8"))["rules"]
+    assert {name for name, rule in RULES.items() if not rule.traits.is_newer_than_baseline_1} == first.keys()
