@@ -55,7 +55,7 @@ def test_a_baseline_of_format_1_is_read(cli):
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [("{", "not valid JSON"), ("[]", "not a baseline"), ('{"format_version": 2}', "upgrade"), (None, "no such file")],
+    [("{", "not valid JSON"), ("[]", "not a baseline"), ('{"format_version": 3}', "upgrade"), (None, "no such file")],
 )
 def test_a_bad_baseline_is_named(cli, saved, content, words):
     path = "absent.json" if content is None else saved(content, "b.json")

@@ -48,7 +48,9 @@ def test_causal_attention_has_half_the_work_and_its_backward_pass_five_products(
 
 def test_a_log_of_more_steps_gives_its_calls_and_plan_to_the_traces_products():
     report = sample("h200/mlp-fp32", "trace.json", "cublaslt.log")
-    assert [(op.calls, op.timed_calls, op.api, op.evidence) for op in report.operations] == [(3, 2, "cublaslt", "kernel")] * 6
+    assert [(op.calls, op.timed_calls, op.api, op.evidence) for op in report.operations] == [
+        (3, 2, "cublaslt", "kernel")
+    ] * 6
     assert (report.operations[0].m, report.operations[0].n, report.operations[0].k) == (4095, 4096, 1024)
     assert not report.refusals
 

@@ -51,13 +51,15 @@ CASES = {
         [trace(forward(TENSOR, dur=5000), product(SGEMM, 32, 1000, 512, us=200, dur=20, **FP32))],
         {"note fp32-matmul": []},
     ),
-    "FP32 kernels in a table": ([summary((SGEMM, 900), (RELU, 100))], {"warning fp32-matmul": ["1 FP32 matrix kernel"]}),
+    "FP32 kernels in a table": (
+        [summary((SGEMM, 900), (RELU, 100))],
+        {"warning fp32-matmul": ["1 FP32 matrix kernel"]},
+    ),
     "vector kernels in a table": ([summary((GEMV, 900), (RELU, 100))], {}),
     "they may be 1×1 convolutions": ([summary((SGEMM, 500), (PLAIN_FP32, 500))], {"warning fp32-convolution": []}),
-    "healthy, with an odd count of rows": (sample("mlp-bf16"), {}),
-    "odd features": (
-        sample("mlp-bf16-odd"),
-        {"warning matmul-alignment": ["3 BF16", "n = 5,001", "pad 5,001 to 5,008"]},
+    "an odd count of rows costs only in the gradient of a sum": (
+        sample("mlp-bf16"),
+        {"warning matmul-alignment": ["1 BF16", "k = 4,095", ".sum()"]},
     ),
     "a vocabulary": (
         [trace(product(NARROW_GEMM, 16384, 50257, 768, dur=13000), gpu=H100)],
@@ -102,6 +104,12 @@ def test_findings(case):
     found = {f"{f.severity} {f.rule}": f"{f.message} {f.why} {f.fix}" for f in check(*inputs).findings}
     assert found.keys() == expected.keys()
     assert [word for key, words in expected.items() for word in words if word not in found[key]] == []
+
+
+def test_odd_features_are_named_with_the_size_to_pad_to():
+    finding = check(*sample("mlp-bf16-odd")).findings[0]
+    assert "n = 5,001 (elsewhere k)" in finding.message
+    assert finding.fix.startswith("pad 5,001 to 5,008")
 
 
 def test_each_real_fallback_gets_its_own_cause_and_edit():

@@ -101,6 +101,8 @@ def _of_sizes(ops: Sequence[Operation], obstacles: Sequence[UnalignedSize], seve
     where = "a layer's features, or a vocabulary"
     if all(each.name == "stride" for each in obstacles):
         where = "the width of the tensor that the matrix is a slice of; or copy the slice with .contiguous()"
+    elif all(op.x and op.x.strides and not any(op.x.strides) for op in ops):
+        where = "the count of rows. It costs only because the gradient of a plain .sum() is copied transposed"
     return Cause(
         f"{subject(ops)} with {sizes}, no multiple of {multiple}",
         f"the rows of a matrix then do not start at multiples of 16 bytes, {_consequence(ops)}",

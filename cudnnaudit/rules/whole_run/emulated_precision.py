@@ -50,5 +50,6 @@ def emulated_precision(run: Run) -> Iterator[Cause]:
 
 
 def _emulates(kernel: Kernel, gpu: Gpu) -> bool:
+    takes_their_instructions = not gpu.has_tensor_cores and gpu.capability >= (7, 0)
     is_for_tensor_cores = kernel.classification.tensor_cores is Verdict.YES
-    return lacks_hardware_for(kernel.input_type, gpu) or (is_for_tensor_cores and not gpu.has_tensor_cores)
+    return lacks_hardware_for(kernel.input_type, gpu) or (is_for_tensor_cores and takes_their_instructions)
