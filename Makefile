@@ -20,6 +20,7 @@ docs: .venv/installed
 
 benchmark: .venv/installed
 	$(BIN)/python benchmarks/logs.py
+	$(BIN)/python benchmarks/cublaslt.py
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv

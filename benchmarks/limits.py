@@ -35,6 +35,7 @@ PAST_A_LIMIT = {
     "a bomb of table-like lines": lambda: bomb(b"50% of a kernel\n"),
     "a bomb of log-like lines": lambda: bomb(b"i! a\n"),
     "a bomb of headers": lambda: bomb(HEADER),
+    "a bomb of cuBLASLt's marks": lambda: bomb(b"[cublasLt][\n"),
 }
 
 

@@ -48,6 +48,12 @@ def seeds(target: str) -> Iterator[str | bytes]:
         for path in writer.SAMPLES.glob("*/*.log.xz"):
             text = io.TextIOWrapper(io.BytesIO(lzma.decompress(path.read_bytes())), errors="replace").read()
             yield from {record.partition("\n")[0]: record for record in text.split("\n\n\n")}.values()
+    elif target in ("cublas", "cublaslt"):
+        from tests.readers.test_cublas import LOGS
+
+        yield from (LOGS["classic" if target == "cublas" else "lt"], LOGS["mixed"])
+        text = lzma.decompress((writer.SAMPLES / f"h200/calls.{target}.log.xz").read_bytes()).decode()
+        yield from set(re.split(r"(?m)^(?=I! |\[)", text))
     elif target == "table":
         from tests.readers.test_tables import FORMS
 
@@ -69,7 +75,7 @@ def seeds(target: str) -> Iterator[str | bytes]:
         with tempfile.TemporaryDirectory() as folder:
             yield traces.nsys_export(Path(folder, "db"), traces.launch(traces.TENSOR)).read_bytes()
     else:
-        raise SystemExit("the targets are log, table, trace, tensorrt and sqlite")
+        raise SystemExit("the targets are log, cublas, cublaslt, table, trace, tensorrt and sqlite")
 
 
 def mutate(data: bytes, size: int, seed: int) -> bytes:

@@ -16,8 +16,6 @@ from cudnnaudit.model.problems import Problem
 from cudnnaudit.model.records import Version
 from cudnnaudit.readers.limits import LimitError
 
-_LONG_STRETCH = 200
-"""No tuner runs a candidate so often, so a history need not count further."""
 _FEWEST_CANDIDATES = 3
 
 
@@ -27,7 +25,6 @@ class _Contest:
 
     history: History = field(default_factory=History)
     latest: Repeat | None = None
-    stretch: int = 0
 
 
 @dataclass(slots=True, eq=False)
@@ -62,12 +59,14 @@ class ProductTally:
 
     def count(self, repeat: Repeat) -> None:
         repeat.calls += 1
-        contest = repeat.contest
-        if contest.latest is not repeat:
-            contest.latest, contest.stretch = repeat, 0
-        if contest.stretch < _LONG_STRETCH:
-            contest.stretch += 1
-            contest.history.add(repeat.first.plan, follows_itself=self._latest is repeat)
+        contest, follows_itself = repeat.contest, self._latest is repeat
+        if contest.latest is repeat and not contest.history.overflow:  # This spares comparing the plans.
+            stretch = contest.history.stretches[-1]
+            stretch.calls += 1
+            stretch.unbroken &= follows_itself
+        else:
+            contest.history.add(repeat.first.plan, follows_itself=follows_itself)
+            contest.latest = repeat
         self._latest = repeat
 
     def results(self, index: int, version: Version | None, processes: Mapping[Hashable, int]) -> list[Observation]:

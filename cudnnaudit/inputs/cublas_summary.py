@@ -13,7 +13,7 @@ from cudnnaudit.model.names import LogLevel
 from cudnnaudit.model.records import CUBLAS, CUBLASLT, Call, Damage, Version
 from cudnnaudit.model.wording import counted
 from cudnnaudit.readers.cublas_log.calls import build_call
-from cudnnaudit.readers.cublas_log.framing import LT_MARK, RawRecord
+from cudnnaudit.readers.cublas_log.framing import LT_MARK, TIME_BYTES, RawRecord
 from cudnnaudit.readers.cublas_log.products import may_be_product, product_of
 from cudnnaudit.readers.cudnn_log.lines import process_number
 from cudnnaudit.readers.limits import LISTED_DAMAGE, check_damage
@@ -21,7 +21,9 @@ from cudnnaudit.readers.limits import LISTED_DAMAGE, check_damage
 _FORMATS = {CUBLAS: "cublas-log", CUBLASLT: "cublaslt-log"}
 _KNOWN_BYTES = 8 << 20
 """How much text is kept to know repeats by."""
+_LT_START = TIME_BYTES + len(LT_MARK)
 _LONGEST_MESSAGE = 200
+_ROUTINE_LEVEL = re.compile(rb"\]\[(?:Api|Info|Hint)\]")
 # An address keeps its last digit, which gives its alignment.
 _LT_VARYING = re.compile(rb"=0[xX][0-9A-Fa-f]{1,15}(?=[0-9A-Fa-f])")
 _CLASSIC_VARYING = re.compile(rb"HEX:0x(?:0x)?[0-9A-Fa-f]{1,15}(?=[0-9A-Fa-f])|\nTime: .*")
@@ -62,8 +64,10 @@ class CublasSummary:
 
     def _is_wanted(self, record: RawRecord) -> bool:
         """Of the records that are no products."""
-        if self._parses_all or record.fault or b"][Error][" in record.text:
+        if self._parses_all or record.fault:
             return True
+        if record.library == CUBLASLT and not _ROUTINE_LEVEL.search(record.text):
+            return True  # An error, or damage.
         return self._version is None and (record.library == CUBLAS or b"GetVersion]" in record.text)
 
     def _remember(self, key: tuple[str, bytes], repeat: Repeat) -> None:
@@ -132,7 +136,7 @@ class CublasSummary:
 def _without_varying(record: RawRecord) -> bytes:
     """Equal for two records that differ only in times, and in addresses of the same alignment."""
     if record.library == CUBLASLT:
-        return _LT_VARYING.sub(b"=0X", record.text[record.text.find(LT_MARK) :])
+        return _LT_VARYING.sub(b"=0X", record.text[record.text.find(LT_MARK, 0, _LT_START) :])
     return _CLASSIC_VARYING.sub(b"~", record.text)
 
 

@@ -10,7 +10,7 @@ from itertools import chain
 _SNIFFED = 64 << 10
 _LINE_START = 256
 """Bytes that hold any line's label and marker."""
-_LABEL = re.compile(rb"\n( {0,4}\d{1,5}: )[IWEiwe]! ")
+_LABEL = re.compile(rb"\n( {0,4}\d{1,5}: )(?:[IWEiwe]! |(?:\[[-\d :]{19}\])?\[cublasLt\])")
 
 
 def as_utf8_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -21,9 +21,9 @@ def as_utf8_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
         blocks = (text.encode() for text in codecs.iterdecode(chain([head], blocks), "utf-16", "replace"))
         head = next(blocks, b"")
     blocks = chain([head.removeprefix(codecs.BOM_UTF8)], blocks)
-    if b"() called:\0" in head:  # As `cudnnSetCallback` delivers it.
+    if b") called:\0" in head:  # As cuDNN's and cuBLAS's log callbacks deliver it.
         blocks = (block.replace(b"\0", b"\n") for block in blocks)
-    elif b"() called:\ri! " in head or (b"\r" in head and b"\n" not in head):
+    elif b") called:\ri! " in head or (b"\r" in head and b"\n" not in head):
         blocks = (block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for block in blocks)
     labels = _LABEL.findall(head, 0, _SNIFFED)
     labels_repeat = len(labels) > 2 * len(set(labels))

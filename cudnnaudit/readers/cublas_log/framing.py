@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import count, repeat
 from typing import NamedTuple
 
 from cudnnaudit.model.records import CUBLAS, CUBLASLT
@@ -29,12 +30,12 @@ _LT_TIME = re.compile(rb"\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\]$")
 _HEADER = re.compile(rb".*(?P<header>cuBLAS \(v\d[\d.]*\) function)")
 # cuDNN's lines look much the same. But its values end in a semicolon, and its times and handles are written otherwise.
 _BODY = re.compile(
-    rb"(?<!\w)(?:(?P<argument>\w{1,99}: type=[^;]{1,99}; val=(?!NULL_PTR)[^;]*$)"
+    rb"(?<!\w)(?:(?P<argument>\w{1,99}: type=[^;]{1,99}; val=(?!NULL|\(nil\))[^;]*$)"
     rb"|(?P<time>Time: [-\dT:]{19} elapsed)"
     rb"|(?P<origin>Process=\d+; Thread=\d+; GPU=[-\w]+(?:; Handle=POINTER|$))"
     rb"|(?P<compiler>COMPILED WITH:)"
     rb"|(?P<kernel>Kernel: .* was called$)|(?P<launch>Kernel (?:Grid size \(|Block size \(|dynamic\w* allocated )))"
-    rb"|(?<=i!)(?P<cut>Process=|  \w| Time: (?![-\dT:]{19}\.)| C[A-Z ]*$)"
+    rb"|(?<=i!)(?P<cut>Process=|P[a-z]*$| T[a-z]*:?$|  \w| Time: (?![-\dT:]{19}\.)| C[A-Z ]*$)"
     rb"|(?<=I! )(?P<cut_header>cu?B?L?A?S?(?: \(?v?[\d.]*\)? ?\w*)?$)"
 )
 _CUDNN_LINE = re.compile(rb"(?<![A-Za-z])[IWEiwe]! |CuDNN \(v")
@@ -55,7 +56,8 @@ class _ClassicLine(NamedTuple):
     role: str
     text: bytes
     lane: str
-    is_marked: bool
+    is_certain: bool
+    """It is cuBLAS's even outside a record."""
 
 
 @dataclass(slots=True)
@@ -86,7 +88,14 @@ class CublasFramer:
     def feed(self, text: bytes, first_line: int) -> tuple[list[RawRecord], bytes]:
         """The records that are finished, and the text with blank lines in their place."""
         others = text.split(b"\n")
-        lines = _plain(text).split(b"\n") if b"\x1b" in text or b"\xc2" in text else others
+        is_plain = b"\x1b" not in text and b"\xc2" not in text
+        if is_plain and not self._open and b"\r" not in text and _are_bare_lt(others):
+            self._end_lt()
+            fields = zip(count(first_line), repeat(CUBLASLT), others[:-1], repeat(""), repeat(None))
+            self._done += map(RawRecord._make, fields)
+            self._last_lt, self._last_classic = self._done.pop(), None
+            return self._taken(), b"\n" * (len(others) - 1)
+        lines = others if is_plain else _plain(text).split(b"\n")
         for position, raw in enumerate(lines if lines[-1] else lines[:-1]):
             mark = raw.find(LT_MARK)
             if mark >= 0:
@@ -140,7 +149,7 @@ class CublasFramer:
         return self._classic_line(line, number)
 
     def _classic_line(self, line: _ClassicLine, number: int) -> bool:
-        role, text, lane, is_marked = line
+        role, text, lane, is_certain = line
         record = self._open.get(lane)
         is_header = role in ("header", "cut_header", "kernel")
         if record and is_header and not record.has_origin:
@@ -151,7 +160,7 @@ class CublasFramer:
         if role == "compiler":
             return True
         if record is None:
-            if not (is_header or is_marked or role == "origin"):
+            if not (is_header or is_certain or role == "origin"):
                 return False
             record = self._open[lane] = _OpenRecord(number, None if is_header else _NO_HEADER)
         record.lines.append(text)
@@ -183,6 +192,15 @@ class CublasFramer:
         record = self._open.pop(lane)
         fault = record.fault or (None if record.has_origin else _NO_END)
         self._done.append(RawRecord(record.line, CUBLAS, b"\n".join(record.lines), lane, fault))
+
+
+def _are_bare_lt(lines: list[bytes]) -> bool:
+    """Whether the text is whole lines exactly as cuBLASLt writes them. Such a text needs no look at each line."""
+    *whole, rest = lines
+    starts = {line[: TIME_BYTES + len(LT_MARK)] for line in whole}
+    if rest or not starts or max(map(len, whole)) > MAX_RECORD_BYTES:
+        return False
+    return all(start[TIME_BYTES:] == LT_MARK and _is_time(start[:TIME_BYTES]) for start in starts)
 
 
 def _check_size(size: int, line: int) -> None:
@@ -230,7 +248,7 @@ def _classic(raw: bytes) -> _ClassicLine | None:
         role = "origin"
     elif text.startswith(b"C") and b"COMPILED WITH:".startswith(text):
         role = "compiler"
-    return _ClassicLine(role, text, _lane(prefix), is_marked=prefix.endswith((b"i!", b"i! ", b"i!   ")))
+    return _ClassicLine(role, text, _lane(prefix), is_certain=role != "cut" and prefix.rstrip().endswith(b"i!"))
 
 
 _classic_cached = lru_cache(1 << 14)(_classic)

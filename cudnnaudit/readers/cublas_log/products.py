@@ -153,6 +153,8 @@ def _classic_product(call: Call, name: re.Match[str]) -> Execution | None:
         operands = "ABC"
     compute = _text(fields.get("computeType"))
     math_mode = dict(call.settings).get("MathMode")
+    if math_mode is None:
+        raise _BadDescriptorError("it ends before its math mode")
     math_type = math_mode if compute is None or _PLAIN_COMPUTE.match(compute) else compute
     plan = Plan(Api.CUBLAS, math_type=math_type, algo=_text(fields.get("algo")))
     is_indirect = name["batched"] == "Batched"
