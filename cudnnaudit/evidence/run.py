@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cudnnaudit.evidence import products
+from cudnnaudit.evidence.frameworks import framework_of
 from cudnnaudit.evidence.ranks import logged_ids, ran_in_sequence
 from cudnnaudit.evidence.verdicts import judge, judge_by_plan
 from cudnnaudit.families.convolution import support
@@ -36,11 +37,14 @@ def assemble(readings: Sequence[Reading], given: Gpu | None) -> Run:
     kernels: tuple[Kernel, ...] = ()
     notes = [note for reading in readings for note in (*reading.omissions, *reading.notes)]
     refusals: list[str] = []
+    timing = None
     if any(reading.profiles for reading in readings):
         from cudnnaudit.evidence.profiling import apply_profiles  # Most of its cost is in loading the kernel table.
+        from cudnnaudit.evidence.stepping import steps_of
 
         found, kernels, more_notes, refusals = apply_profiles(readings)
         notes += (*refusals, *more_notes)
+        timing = steps_of(readings, _logged_profiles(readings))
     engines: tuple[TensorRTEngine, ...] = ()
     if any(reading.engine for reading in readings):
         from cudnnaudit.evidence.engines import assemble_engines
@@ -70,7 +74,23 @@ def assemble(readings: Sequence[Reading], given: Gpu | None) -> Run:
         engines=engines,
         omissions=tuple(note for reading in readings for note in reading.omissions),
         is_sequential=ran_in_sequence(readings),
+        timing=timing,
+        framework=framework_of(inputs, operations, kernels),
     )
+
+
+def _logged_profiles(readings: Sequence[Reading]) -> set[int]:
+    """The inputs whose profiles were taken while a log was written, or may have been."""
+    logs = [reading for reading in readings if reading.input.records]
+    logged = set()
+    for index, reading in enumerate(readings):
+        for profile in reading.profiles:
+            # `cudnnaudit profile` logs a step that it does not trace.
+            is_ours = any(timeline.untraced_us for timeline in profile.timelines)
+            ids = profile.processes | {launch.thread for launch in profile.launches}
+            if not is_ours and any(not ids or ids & logged_ids(log) for log in logs):
+                logged.add(index)
+    return logged
 
 
 def _without_repeated_products(readings: Sequence[Reading]) -> Sequence[Reading]:

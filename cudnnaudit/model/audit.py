@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from cudnnaudit.model.engines import TensorRTEngine
     from cudnnaudit.model.kernels import Kernel
     from cudnnaudit.model.profiles import Profile
+    from cudnnaudit.model.steps import Steps
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +107,14 @@ class Run:
     """The notes that say which parts of the inputs do not count."""
     is_sequential: bool = False
     """Its processes ran one after another, so they are no ranks of one job."""
+    timing: Steps | None = None
+    """A step, as a timeline or a printed table's totals show it."""
+    framework: str | None = None
+    """The one that ran the program, where the inputs tell."""
+
+    @property
+    def steps(self) -> Steps | None:
+        return self.timing if self.timing and self.timing.has_timeline else None
 
     @property
     def unreadable(self) -> list[Input]:

@@ -8,6 +8,7 @@ CONVOLUTION, MATMUL, ATTENTION, RNN = "convolution", "matmul", "attention", "rnn
 """The names of the families of operations."""
 
 PYTORCH, JAX, TENSORRT = "PyTorch", "JAX", "TensorRT"
+TENSORFLOW, MXNET, ONNX_RUNTIME, PADDLE = "TensorFlow", "MXNet", "ONNX Runtime", "Paddle"
 """The names of the frameworks."""
 
 

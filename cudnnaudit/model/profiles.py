@@ -9,6 +9,7 @@ from typing import NamedTuple
 from cudnnaudit.model.events import Device
 from cudnnaudit.model.problems import Dims
 from cudnnaudit.model.records import Damage
+from cudnnaudit.model.timeline import HostTotals, Timeline
 
 
 class KernelTotal(NamedTuple):
@@ -78,5 +79,8 @@ class Profile:
     is_partial: bool = False
     """It lists only some of the run's kernels."""
     damage: tuple[Damage, ...] = ()
+    timelines: tuple[Timeline, ...] = field(default=(), repr=False)
+    """One for each process, where the profile says when its kernels ran."""
+    host: HostTotals | None = None
     remarks: tuple[str, ...] = ()
     """Why it has no kernels, or what was set aside."""

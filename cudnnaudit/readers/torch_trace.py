@@ -11,9 +11,12 @@ import msgspec
 
 from cudnnaudit.model.events import Device
 from cudnnaudit.model.profiles import Launch, Profile
+from cudnnaudit.model.timeline import GpuWork
 from cudnnaudit.readers.chrome_json import EventStream, TraceEvent
 from cudnnaudit.readers.limits import plausible_us
+from cudnnaudit.readers.timelines import copy_work, gives_gpu_work
 from cudnnaudit.readers.torch_operators import MODULE_RANGE, OperatorCollector, id_number
+from cudnnaudit.readers.torch_timeline import TorchTimeline
 from cudnnaudit.readers.totals import Totals
 
 FORMAT = "torch-trace"
@@ -21,6 +24,8 @@ FORMAT = "torch-trace"
 _OPERATOR_CATEGORIES = {"cpu_op", "Operator"}
 _LAUNCH_CATEGORIES = {"cuda_runtime", "cuda_driver", "Runtime"}
 _KERNEL_CATEGORIES = {"kernel", "Kernel"}
+_COPY_CATEGORIES = {"gpu_memcpy", "gpu_memset", "Memcpy", "Memset"}
+_RANGE_ON_GPU = "gpu_user_annotation"
 _NOT_NVIDIA = re.compile(r"AMD|Radeon|Instinct|Intel", re.I)
 _YEAR_2001_US = 1e15
 
@@ -32,6 +37,7 @@ class ForeignTraceError(ValueError):
 class _Link(msgspec.Struct, gc=False):
     correlation: int | None = None
     device: int | str | None = None
+    stream: int | str | None = None
 
 
 _decode_link = msgspec.json.Decoder(_Link).decode
@@ -50,6 +56,7 @@ def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
         name = device.name if device and device.name else "an AMD GPU"
         raise ForeignTraceError(f"this trace is from {name}; cuDNN and Tensor Cores are NVIDIA's")
     launches, replayed = trace.launches()
+    operators = trace.operators.operators()
     job = stream.header.get("distributedInfo")
     has_wall_clock = bool(launches) and launches[0].at_us > _YEAR_2001_US
     return Profile(
@@ -57,7 +64,7 @@ def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
         trace.totals.kernels(),
         device,
         launches,
-        trace.operators.operators(),
+        operators,
         backward_nodes=trace.operators.backward_nodes(),
         outermost=tuple(trace.operators.outermost()),
         steps=len(trace.steps) or None,
@@ -67,6 +74,7 @@ def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
         rank=f"[rank{job['rank']}]" if isinstance(job, dict) and type(job.get("rank")) is int else "",
         replayed=replayed,
         damage=tuple(stream.damage),
+        timelines=(trace.timeline.finish(operators, stream.header),),
         remarks=() if trace.kernels else ("the trace holds no GPU kernel; profile with ProfilerActivity.CUDA",),
     )
 
@@ -76,6 +84,7 @@ class _Trace:
         self.steps: set[str] = set()
         self.totals = Totals()
         self.operators = OperatorCollector(keeps_every=every_operator)
+        self.timeline = TorchTimeline()
         self.kernels: list[tuple[int | None, str, float]] = []
         self.processes: set[int] = set()
         self.device: int | str | None = None
@@ -90,21 +99,44 @@ class _Trace:
             self.device = link.device
             self.totals.add(name, 1, duration)
             self.kernels.append((link.correlation, name, duration))
+            self._add_activity(event, GpuWork.KERNEL, link)
+        elif event.cat in _COPY_CATEGORIES:
+            self._add_activity(event, copy_work(event.name), _decode_link(event.args))
         elif event.cat in _LAUNCH_CATEGORIES:
-            self.uses_hip |= event.name.startswith("hip")
-            if "Launch" in event.name:
-                call = (float(event.ts), id_number(event.pid), id_number(event.tid))
-                self.processes.add(call[1])
-                correlation = _decode_link(event.args).correlation
-                launch = None if "GraphLaunch" in event.name else call
-                if self._host_calls.setdefault(correlation, launch) is not launch:
-                    self._repeated.setdefault(correlation, deque()).append(launch)
+            self._add_call(event)
+        elif event.cat == "python_function":
+            self.timeline.has_stacks = True
         elif event.name.startswith("ProfilerStep#"):
             self.steps.add(event.name)
-        elif event.name.startswith(MODULE_RANGE) and event.cat != "gpu_user_annotation":
+            if event.cat != _RANGE_ON_GPU:
+                self.timeline.add_mark(event)
+        elif event.cat == _RANGE_ON_GPU:
+            return
+        elif event.name.startswith(MODULE_RANGE):
             self.operators.add_module(event)
-        elif event.cat in _OPERATOR_CATEGORIES:
-            self.operators.add_operator(event)
+        else:
+            if event.cat in _OPERATOR_CATEGORIES:
+                self.operators.add_operator(event)
+            if not event.name.startswith("aten::"):
+                self.timeline.add_range(event)
+
+    def _add_activity(self, event: TraceEvent, work: GpuWork, link: _Link) -> None:
+        stream = link.stream if isinstance(link.stream, int) else None
+        self.timeline.add_activity(float(event.ts), plausible_us(float(event.dur)), work, stream, link.correlation)
+
+    def _add_call(self, event: TraceEvent) -> None:
+        self.uses_hip |= event.name.startswith("hip")
+        if not gives_gpu_work(event.name):
+            self.timeline.add_range(event)
+            return
+        start, correlation = float(event.ts), _decode_link(event.args).correlation
+        self.timeline.add_launch(event.name, start, plausible_us(float(event.dur)), correlation)
+        if "Launch" in event.name:
+            call = (start, id_number(event.pid), id_number(event.tid))
+            self.processes.add(call[1])
+            launch = None if "GraphLaunch" in event.name else call
+            if self._host_calls.setdefault(correlation, launch) is not launch:
+                self._repeated.setdefault(correlation, deque()).append(launch)
 
     def launches(self) -> tuple[tuple[Launch, ...], int]:
         """The kernels that the host launched one by one, and how many more a CUDA graph replayed."""

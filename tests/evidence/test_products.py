@@ -16,7 +16,9 @@ def sample(name, *ends):
 @pytest.mark.parametrize("ends", [["trace.json"], ["trace.json", "cublaslt.log", "cublas.log"]])
 def test_each_call_counts_once_with_the_counters_verdict(ends):
     report = sample("h100/gemm-1", *ends)
-    truth = [json.loads(line) for line in lzma.open(SAMPLES / "h100/gemm-1.truth.jsonl.xz")]
+    truth = [
+        json.loads(line) for line in lzma.decompress((SAMPLES / "h100/gemm-1.truth.jsonl.xz").read_bytes()).splitlines()
+    ]
     found = {(op.m, op.n, op.k, op.batch, op.dtype) if op.m else op.x.dims: op for op in report.operations}
     assert sum(op.calls for op in report.operations) == len(found) == len(truth) == 450
     for case in truth:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 
 from cudnnaudit.model.profiles import Profile
-from cudnnaudit.readers.tables.table import RULER, TableReader, decimal_sign, microseconds, number
+from cudnnaudit.readers.tables.table import DURATION, RULER, TableReader, decimal_sign, microseconds, number
+from cudnnaudit.readers.tables.torch_host import TableRow, host_totals
 
 _COLUMN = re.compile(r"(?:Self )?(?:CPU|CUDA|GPU)(?: total| time avg| Mem)?(?: %)?|# of Calls|Number of Calls")
 _VALUE = r"-?\d[\d.,]*(?:e[-+]?\d+)?(?:%|[num]?s| [KMGT]?[bB])?|NaN|nan"
+_FOOTER = re.compile(rf"Self (CPU|CUDA|GPU) time total: ({DURATION})")
 _MOST_COLUMNS = 20
 _NOT_A_KERNEL = re.compile(r"aten::|autograd::|ProfilerStep|nccl:|.*#")
 
@@ -24,10 +28,17 @@ class TorchTable(TableReader):
         self._row = re.compile("")
         self._rows: list[tuple[str, int, float, float]] = []
         self._on_cpu: set[str] = set()
+        self._every_row: list[TableRow] = []
+        self._footer: dict[str, float] = {}
 
     def feed(self, line: str, line_number: int) -> bool:
         if "Self CPU" in line and "Name" in line and "Calls" in line:
             self._start(line)
+            return True
+        if self._tables and "time total" in line and (total := _FOOTER.search(line)):
+            self.is_open = False
+            with suppress(ValueError):
+                self._footer[total[1].replace("GPU", "CUDA")] = microseconds(total[2], decimal=decimal_sign(total[2]))
             return True
         if not self.is_open or RULER.fullmatch(line):
             return False
@@ -42,7 +53,11 @@ class TorchTable(TableReader):
 
     def profile(self) -> Profile | None:
         self._flush()
-        return super().profile()
+        profile = super().profile()
+        # Several tables may be of one run, sorted in several ways, or of several runs.
+        if profile is None or self._tables != 1 or len(self._footer) < 2:
+            return profile
+        return replace(profile, host=host_totals(self._every_row, self._footer["CPU"], self._footer["CUDA"]))
 
     def _start(self, line: str) -> None:
         self._flush()
@@ -57,10 +72,15 @@ class TorchTable(TableReader):
         decimal = decimal_sign(row["Self CUDA"])
         time, percent = microseconds(row["Self CUDA"], decimal=decimal), row.get("Self CUDA %", "0")
         cpu_time = microseconds(row.get("CPU total", "0us"), decimal=decimal)
+        calls, self_cpu = (
+            int(number(row["# of Calls"], decimal)),
+            microseconds(row.get("Self CPU", "0us"), decimal=decimal),
+        )
+        self._every_row.append(TableRow(name, calls, self_cpu, cpu_time, time))
         if cpu_time > 0 or _NOT_A_KERNEL.match(name.partition("<")[0]):
             self._on_cpu.add(name)
         elif time > 0:
-            self._rows.append((name, int(number(row["# of Calls"], decimal)), time, number(percent, decimal)))
+            self._rows.append((name, calls, time, number(percent, decimal)))
 
     def _flush(self) -> None:
         for name, calls, time_us, percent in self._rows:

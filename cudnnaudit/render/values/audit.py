@@ -12,6 +12,7 @@ from cudnnaudit.model.workload import Workload
 
 if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Classification, Kernel
+    from cudnnaudit.model.steps import Steps
 
 
 def _text(value: object) -> str | None:
@@ -95,6 +96,7 @@ def document(audit: Audit) -> dict[str, Any]:
         "operations": [operation(op) for op in audit.operations],
         "kernels": [kernel(each) for each in audit.kernels],
         "profile": _profile(audit) if audit.gpu_time_us else None,
+        "steps": steps(audit.steps) if audit.steps else None,
         "findings": [finding(each) for each in audit.findings],
         "notes": list(audit.notes),
     }
@@ -134,6 +136,21 @@ def _profile(audit: Audit) -> dict[str, Any]:
         "math_by_verdict": {
             str(verdict): share for verdict, share in audit.math_shares.items() if verdict is not Verdict.LIKELY
         },
+    }
+
+
+def steps(step: Steps) -> dict[str, Any]:
+    return {
+        "count": step.count,
+        "time_us": step.time_us,
+        "kernel_time_us": step.kernel_time_us,
+        "launches": step.launches,
+        "gpu_busy": step.gpu_busy,
+        "untraced_us": step.untraced_us,
+        "idle_us": {str(cause): time for cause, time in step.idle_us.items()},
+        "is_counted": step.is_counted,
+        "is_logged": step.is_logged,
+        "input": step.input,
     }
 
 

@@ -1,0 +1,36 @@
+"""Tells which framework ran a program, so that advice is in its terms."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from cudnnaudit.model.audit import Input
+from cudnnaudit.model.names import JAX, MXNET, ONNX_RUNTIME, PADDLE, PYTORCH, TENSORFLOW, TENSORRT
+from cudnnaudit.model.operations import Observation
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.kernels import Kernel
+
+# Each framework's own kernels, demangled or not.
+_KERNELS = {
+    PYTORCH: r"\bat::|_ZN2at|^triton_(?:poi|red|per|tem)_",
+    MXNET: r"mxnet|mshadow",
+    TENSORFLOW: r"tensorflow",
+    ONNX_RUNTIME: r"onnxruntime",
+    PADDLE: r"\b(?:phi|paddle)::|_ZN(?:3phi|6paddle)",
+    TENSORRT: r"nvinfer1|^trt_|__myl_|cuInt8::",
+    JAX: r"^(?:loop|input|wrapped)_\w*fusion(?:_\d+)?$",
+}
+
+
+def framework_of(inputs: Sequence[Input], operations: Iterable[Observation], kernels: Sequence[Kernel]) -> str | None:
+    """None where nothing tells, or where several did the work."""
+    found = {op.framework for op in operations if op.framework}
+    for name, pattern in _KERNELS.items():
+        if any(re.search(pattern, kernel.name) for kernel in kernels):
+            found.add(name)
+    if not found and any(source.format.startswith("torch-") for source in inputs):
+        return PYTORCH
+    return found.pop() if len(found) == 1 else None

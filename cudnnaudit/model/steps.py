@@ -1,0 +1,68 @@
+"""A step of the program: how long it took, how much of that the GPU worked, and what it waited for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cudnnaudit.model.names import Word
+
+
+class Idle(Word):
+    """What the GPU waited for."""
+
+    LAUNCHES = "launches"
+    LOADER = "loader"
+    COPIES = "copies"
+    """The host's part of copies to the GPU."""
+    SYNCS = "syncs"
+    SET_UP = "set-up"
+    HOST = "host"
+    """Long stretches in which the program did something else."""
+
+
+@dataclass(frozen=True, slots=True)
+class Steps:
+    """All but `count` is of one step, as the mean over them, and as the profiler saw it."""
+
+    count: int
+    time_us: float
+    kernel_time_us: float
+    """The sum over all streams."""
+    launches: float
+    busy_us: float
+    """In which a kernel or a copy ran."""
+    idle_us: Mapping[Idle, float]
+    untraced_us: float | None = None
+    input: int = 0
+    has_timeline: bool = True
+    """Or else a printed table's totals are all that is known."""
+    is_counted: bool = True
+    """Or else nothing tells the steps apart, and the whole profile stands as one."""
+    is_logged: bool = False
+    """A log of the same calls is among the inputs, so the gaps say nothing."""
+    seems_logged: bool = False
+    """cuDNN's calls took the host as long as logged ones do."""
+    has_stacks: bool = False
+    has_workers: bool = False
+    """The loader has worker processes."""
+    replayed_share: float = 0.0
+    """The part of the kernels that CUDA graphs launched."""
+    pageable_us: float = 0.0
+    """The part of `busy_us` in which only a copy from pageable memory ran."""
+    read_backs: float = 0.0
+    """How often the host waited for a result, and went on after it."""
+    blocked_us: float = 0.0
+    """How long it waited for those results while the GPU worked."""
+    host_us: float = 0.0
+    """How long the host worked, waiting neither for the GPU nor for data."""
+    cold_us: float = 0.0
+    """What a warm step would not have cost."""
+
+    @property
+    def gpu_busy(self) -> float:
+        return min(self.busy_us / self.time_us, 1.0)
+
+    @property
+    def tells_idle_time(self) -> bool:
+        return not (self.is_logged or self.seems_logged)

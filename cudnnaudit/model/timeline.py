@@ -1,0 +1,93 @@
+"""When a process's GPUs worked, and what its host did meanwhile. Times are on the profile's own clock."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class GpuWork(Enum):
+    KERNEL = auto()
+    REPLAYED_KERNEL = auto()
+    """Of a CUDA graph."""
+    PAGEABLE_UPLOAD = auto()
+    """A copy from host memory that is not pinned. The host waits for it."""
+    UPLOAD = auto()
+    READ_BACK = auto()
+    """A copy to the host."""
+    OTHER_COPY = auto()
+    """Within or between GPUs; or a fill."""
+
+    @property
+    def is_kernel(self) -> bool:
+        return self in (GpuWork.KERNEL, GpuWork.REPLAYED_KERNEL)
+
+
+class Activity(NamedTuple):
+    """A kernel or a copy, on the GPU."""
+
+    start_us: float
+    end_us: float
+    work: GpuWork
+    stream: int | None = None
+    launched_us: float | None = None
+    """When the host asked for it. None if the profile lacks that call."""
+
+
+class HostWork(Enum):
+    LOADER = auto()
+    """A loader makes the next batch in the process itself."""
+    WORKERS = auto()
+    """A loader waits for its workers."""
+    SYNC = auto()
+    """The host waits until the GPU has done what it was given."""
+    COPY = auto()
+    FULL_QUEUE = auto()
+    """A launch waits, because the host is as far ahead as the driver lets it be."""
+    SET_UP = auto()
+    """Allocating, loading or compiling; or a library's first call for a shape."""
+
+
+class HostSpan(NamedTuple):
+    start_us: float
+    end_us: float
+    work: HostWork
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    """Of one process."""
+
+    activities: tuple[Activity, ...] = field(repr=False)
+    """In the order of their starts."""
+    host: tuple[HostSpan, ...] = field(default=(), repr=False)
+    """Of any thread, in the order of their starts."""
+    marks: tuple[tuple[float, float], ...] = ()
+    """The host's start and end of each step that the program marked, in order."""
+    optimizer_steps: int = 0
+    untraced_us: float | None = None
+    """A step's time without the profiler, where that was measured."""
+    has_stacks: bool = False
+    """The profiler also recorded every Python call, which slows the host further."""
+    cudnn_call_us: float = 0.0
+    """The host's usual time for a forward convolution."""
+
+
+@dataclass(frozen=True, slots=True)
+class HostTotals:
+    """What a printed table shows of the host, in place of a timeline."""
+
+    elapsed_us: float
+    gpu_us: float
+    """Of all kernels and copies, listed or not."""
+    steps: int
+    """0 if the program marked none."""
+    spent_us: Mapping[HostWork, float]
+    pageable_us: float = 0.0
+    launches: int = 0
+    replays: int = 0
+    """Launches of CUDA graphs."""
+    read_backs: int = 0
+    cudnn_call_us: float = 0.0

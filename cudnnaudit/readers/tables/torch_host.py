@@ -1,0 +1,47 @@
+"""What the rows and the footer of torch.profiler's table show of the host."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+from cudnnaudit.model.timeline import GpuWork, HostTotals, HostWork
+from cudnnaudit.readers.timelines import copy_work, host_work
+from cudnnaudit.readers.torch_timeline import FORWARD_CONVOLUTION, SLOW_CALL_US
+
+_LIBRARY_CALL = re.compile(r"aten::(?:cudnn_|convolution_backward|(?:add|b|baddb)?mm$)")
+_LAUNCH = re.compile(r"cu(?:da)?LaunchKernel")
+_CUT_LOADER = "enumerate(DataLoader)"
+
+
+class TableRow(NamedTuple):
+    name: str
+    calls: int
+    self_cpu_us: float
+    cpu_us: float
+    self_gpu_us: float
+
+
+def host_totals(rows: list[TableRow], cpu_us: float, gpu_us: float) -> HostTotals:
+    """`cpu_us` and `gpu_us` are the footer's."""
+    spent: dict[HostWork, float] = defaultdict(float)
+    for row in rows:
+        if work := host_work(row.name):
+            spent[work] += row.cpu_us if row.name.startswith(_CUT_LOADER) else row.self_cpu_us
+        elif _LIBRARY_CALL.match(row.name) and row.self_cpu_us > SLOW_CALL_US * row.calls:
+            spent[HostWork.SET_UP] += row.self_cpu_us
+    marks = next((row for row in rows if row.name.startswith("ProfilerStep") and row.cpu_us), None)
+    forward = next((row for row in rows if row.name == FORWARD_CONVOLUTION and row.calls), None)
+    copies = [(copy_work(row.name), row) for row in rows if row.name.startswith("Memcpy")]
+    return HostTotals(
+        elapsed_us=marks.cpu_us if marks else cpu_us,
+        gpu_us=gpu_us,
+        steps=marks.calls if marks else 0,
+        spent_us=dict(spent),
+        pageable_us=sum(row.self_gpu_us for work, row in copies if work is GpuWork.PAGEABLE_UPLOAD),
+        launches=sum(row.calls for row in rows if _LAUNCH.match(row.name)),
+        replays=sum(row.calls for row in rows if "GraphLaunch" in row.name),
+        read_backs=sum(row.calls for work, row in copies if work is GpuWork.READ_BACK),
+        cudnn_call_us=forward.cpu_us / forward.calls if forward else 0.0,
+    )

@@ -1,0 +1,59 @@
+"""Adds to a timeline what only torch.profiler records: steps, the optimizer, and the host's time in operators."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import isfinite
+
+from cudnnaudit.model.profiles import Operator
+from cudnnaudit.model.timeline import HostWork, Timeline
+from cudnnaudit.readers.chrome_json import TraceEvent
+from cudnnaudit.readers.limits import plausible_us
+from cudnnaudit.readers.timelines import TimelineCollector, host_work
+
+FORWARD_CONVOLUTION = "aten::cudnn_convolution"
+SLOW_CALL_US = 2000
+"""A warm call of cuDNN or cuBLAS takes the host under a tenth of this, and a logged one under half."""
+
+
+class TorchTimeline(TimelineCollector):
+    def __init__(self) -> None:
+        super().__init__()
+        self.has_stacks = False
+        self._marks: list[tuple[float, float]] = []
+        self._optimizer_steps = 0
+
+    def add_mark(self, event: TraceEvent) -> None:
+        if isfinite(start := float(event.ts)):
+            self._marks.append((start, start + plausible_us(float(event.dur))))
+
+    def add_range(self, event: TraceEvent) -> None:
+        if work := host_work(event.name):
+            self.add_host(work, float(event.ts), plausible_us(float(event.dur)))
+        elif event.name.startswith("Optimizer.step#"):
+            self._optimizer_steps += 1
+
+    def finish(self, operators: Sequence[Operator], header: Mapping[str, object]) -> Timeline:
+        seen = set()
+        for operator in operators:
+            duration, problem = operator.end_us - operator.start_us, (operator.name, operator.arguments)
+            # Without shapes, any call may be the first for its own.
+            if duration > SLOW_CALL_US and not (operator.arguments and problem in seen):
+                self.add_host(HostWork.SET_UP, operator.start_us, duration)
+            seen.add(problem)
+        calls = sorted(each.end_us - each.start_us for each in operators if each.name == FORWARD_CONVOLUTION)
+        return Timeline(
+            self.activities(),
+            self.host(),
+            tuple(sorted(set(self._marks))),
+            self._optimizer_steps,
+            untraced_us=_untraced_us(header.get("cudnnaudit")),
+            has_stacks=self.has_stacks,
+            cudnn_call_us=calls[len(calls) // 2] if calls else 0.0,
+        )
+
+
+def _untraced_us(ours: object) -> float | None:
+    """`cudnnaudit profile` leaves it in the trace."""
+    value = ours.get("untraced_us") if isinstance(ours, dict) else None
+    return float(value) if isinstance(value, (int, float)) and 0 < value < 2**53 else None
