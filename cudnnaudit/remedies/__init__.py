@@ -10,6 +10,7 @@ from cudnnaudit.remedies.fixed_shapes import FIXED_SHAPES
 from cudnnaudit.remedies.fused_attention import FUSED_ATTENTION
 from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
 from cudnnaudit.remedies.pad import PAD
+from cudnnaudit.remedies.rebuild_engine import REBUILD_ENGINE
 from cudnnaudit.remedies.remedy import Remedy
 from cudnnaudit.remedies.tensor_op_math import TENSOR_OP_MATH
 from cudnnaudit.remedies.tf32 import TF32
@@ -30,6 +31,7 @@ REMEDIES: dict[str, Remedy] = {
         AUTOTUNE,
         FIXED_SHAPES,
         UPGRADE_CUDNN,
+        REBUILD_ENGINE,
     )
 }
 

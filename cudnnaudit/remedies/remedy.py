@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from cudnnaudit.model.audit import Run
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.names import CONVOLUTION
 from cudnnaudit.model.operations import Observation
@@ -37,6 +38,7 @@ class Scope(NamedTuple):
     framework: str | None = None
     """The one that ran all of it, where the input tells."""
     gpu: Gpu | None = None
+    tensorrt_major: int | None = None
 
     @classmethod
     def of(cls, operations: Operations) -> Scope:
@@ -49,6 +51,23 @@ class Scope(NamedTuple):
             framework=frameworks.pop() if len(frameworks) == 1 else None,
             gpu=gpus.pop() if len(gpus) == 1 else None,
         )
+
+    @classmethod
+    def of_run(cls, run: Run, operations: Operations = ()) -> Scope:
+        """These operations of a run, or else its kernels. The run tells what they do not."""
+        scope = cls.of(operations)
+        gpus = {source.gpu for source in run.inputs if source.gpu}
+        versions = [value for source in run.inputs for name, value in source.environment if name == "TensorRT"]
+        majors = {int(major) for version in versions if (major := version.partition(".")[0]).isdecimal()}
+        return scope._replace(
+            framework=scope.framework or run.framework,
+            gpu=scope.gpu or (gpus.pop() if len(gpus) == 1 else None),
+            tensorrt_major=majors.pop() if len(majors) == 1 else None,
+        )
+
+    def own(self, forms: Mapping[str, str]) -> Mapping[str, str]:
+        """Only its framework's form. These are too many to list where the framework is unknown."""
+        return {name: code for name, code in forms.items() if name == self.framework}
 
 
 class FixRole(Enum):
@@ -91,11 +110,11 @@ class Remedy:
     fixes: tuple[ReplayFix, ...] = ()
 
     def how(self, work: Scope | Operations) -> str:
-        """The code for the framework that ran the work; or else each framework's, under its name."""
+        """The code for the framework that ran the work, and never another's. If it is unknown, each under its name."""
         scope = work if isinstance(work, Scope) else Scope.of(work)
         forms = self.code(scope)
-        if scope.framework and scope.framework in forms:
-            return forms[scope.framework]
+        if scope.framework:
+            return forms.get(scope.framework, forms.get(ELSEWHERE, ""))
         return "; ".join(f"{name}: {code}" for name, code in forms.items())
 
     def advise(self, work: Scope | Operations) -> str:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from cudnnaudit.model.gpu import Gpu
-from cudnnaudit.model.names import Layout
+from cudnnaudit.model.names import CONVOLUTION, Layout
 from cudnnaudit.model.problems import Problem
 from cudnnaudit.model.records import Version
 
@@ -28,6 +30,16 @@ FIRST_3D = Version(7, 6, 0)
 GENERAL_3D = Version(8, 0, 0)
 
 MAX_INDEXABLE_ELEMENTS = 2**31
+
+# AlexNet's first filter, the largest in common use.
+_LARGEST_USUAL_SIDE = 11
+
+
+def has_huge_filter(problem: Problem) -> bool:
+    """Whether the filter is so large that half precision is known to lose: FP16 made one of 51×51 60 times slower."""
+    if problem.family != CONVOLUTION or problem.w is None:
+        return False
+    return prod(problem.w.dims[2:][-2:]) > _LARGEST_USUAL_SIDE**2
 
 
 def lacks_tensor_form(algo: str | None) -> bool:
