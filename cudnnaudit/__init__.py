@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from cudnnaudit.compare.api import diff, scaling
     from cudnnaudit.compare.results import Diff, Scaling
     from cudnnaudit.evidence.classifier import classify_kernel
+    from cudnnaudit.live.profiling import ProgramError, profile
     from cudnnaudit.live.replaying import reproduce
     from cudnnaudit.live.results import Reproduction
     from cudnnaudit.live.watch import watch
@@ -25,6 +26,7 @@ __all__ = [
     "InputError",
     "Log",
     "MissingError",
+    "ProgramError",
     "Report",
     "Reproduction",
     "Scaling",
@@ -33,6 +35,7 @@ __all__ = [
     "classify_kernel",
     "diff",
     "parse",
+    "profile",
     "reproduce",
     "scaling",
     "watch",
@@ -51,6 +54,8 @@ _HOMES = {
     "scaling": "compare.api",
     "Reproduction": "live.results",
     "reproduce": "live.replaying",
+    "ProgramError": "live.profiling",
+    "profile": "live.profiling",
     "watch": "live.watch",
 }
 

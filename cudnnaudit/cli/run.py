@@ -22,6 +22,7 @@ from cudnnaudit.readers.source import Location
 from cudnnaudit.settings import Settings
 
 _MIB = 2**20
+_NO_TIMES = "Logs hold no times; `cudnnaudit profile -- COMMAND` measures them, and ranks the advice by them."
 _NOT_KEPT = "The logs were deleted; --keep DIR leaves them, for `cudnnaudit reproduce DIR`."
 
 
@@ -49,6 +50,8 @@ def command(
 ) -> None:
     """Run any program with cuDNN's and cuBLAS's logging on, then audit it.
 
+    Logs hold no times: for those, and for what to do first, use `cudnnaudit profile`.
+
     A failing program's exit status is kept; otherwise the exit codes are those of `check`.
     """
     if settings.baseline:
@@ -66,6 +69,8 @@ def command(
             console.complain(" ".join((f"error: {error}.", *ending.notes)))
             sys.exit(ending.status or console.Exit.UNUSABLE)
     notes = (*ending.notes, *report.notes)
+    if report.findings:
+        notes += (_NO_TIMES,)
     if report.findings and not keep:
         notes += (_NOT_KEPT,)
     report = replace(report, inputs=report.inputs if logs else (), notes=notes)

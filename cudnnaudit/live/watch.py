@@ -70,11 +70,13 @@ class Watch:
 
     @contextmanager
     def _watching(self) -> Iterator[None]:
+        from cudnnaudit.live.capture.log_folder import MAX_LOG_BYTES
         from cudnnaudit.live.capture.module_ranges import module_ranges
         from cudnnaudit.live.capture.modules import ModuleNames
         from cudnnaudit.live.capture.recording import recorded
         from cudnnaudit.live.capture.tracing import traced
         from cudnnaudit.live.replay.standalone.library import libcudnn
+        from cudnnaudit.readers.cudnn_log.skimming import WANTED
 
         notes: list[str] = []
         names, gpu = ModuleNames(), current_gpu()
@@ -97,7 +99,7 @@ class Watch:
                     if self._model is not None:
                         stack.enter_context(module_ranges(self._model))
                     try:
-                        stack.enter_context(recorded(libcudnn(), file, notes))
+                        stack.enter_context(recorded(libcudnn(), file, notes, wanted=WANTED, cap=MAX_LOG_BYTES))
                     except OSError as error:
                         notes.append(f"cuDNN's calls were not recorded: {error}.")
                     yield

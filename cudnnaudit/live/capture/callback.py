@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import ctypes
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from cudnnaudit.live.capture.signals import deferred_within
-from cudnnaudit.readers.cudnn_log.skimming import WANTED
+from .signals import deferred_within
 
 Sink = Callable[[bytes], object]
 
@@ -18,6 +18,7 @@ _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_
 # cudnnSeverity_t. A mask has one bit for each.
 _ERROR, _WARNING, _INFO = 1, 2, 3
 _EVERY_SEVERITY = (1 << _ERROR) | (1 << _WARNING) | (1 << _INFO)
+_EVERY_RECORD = re.compile(b"")
 _MARKS = {_INFO: b"i! ", _WARNING: b"w! "}
 # Once any callback was set, cuDNN 9 prints its errors unless one stays. This one is C, and does nothing.
 _SILENT = ctypes.cast(ctypes.pythonapi.Py_IsInitialized, ctypes.c_void_p).value
@@ -60,6 +61,7 @@ class _Tap:
         self.sinks: tuple[Sink, ...] = ()
         self.before = Logging(mask=0, data=None, callback=None)
         self.stream = "stderr"
+        self.wanted = _EVERY_RECORD
         self.callback = _CALLBACK(self.receive)
 
     def receive(self, severity: int, _data: int, details: int, message: int) -> None:
@@ -70,7 +72,7 @@ class _Tap:
             with suppress(AttributeError, OSError, ValueError):
                 text = _record(severity, message).decode(errors="replace")
                 print(text, end="", file=getattr(sys, f"__{self.stream}__"), flush=True)
-        if severity <= _ERROR or WANTED.search(ctypes.string_at(message)):
+        if severity <= _ERROR or self.wanted.search(ctypes.string_at(message)):
             record = _record(severity, message)
             for sink in self.sinks:
                 sink(record)
@@ -80,14 +82,17 @@ _TAP = _Tap()
 
 
 @contextmanager
-def tapped(library: Any, sink: Sink, stream: str = "stderr") -> Iterator[None]:
-    """Gives `sink` the records that an audit needs. `stream` is where cuDNN's own writer prints, if it is on."""
+def tapped(
+    library: Any, sink: Sink, stream: str = "stderr", wanted: re.Pattern[bytes] = _EVERY_RECORD
+) -> Iterator[None]:
+    """Gives `sink` the errors and the `wanted` records. `stream` is where cuDNN's own writer prints, if it is on."""
     with deferred_within(_Tap.receive.__code__):
         try:
             with _TAP.lock:
                 _TAP.sinks += (sink,)
                 if len(_TAP.sinks) == 1:
                     _TAP.before, _TAP.stream = Logging.of(library), stream
+                    _TAP.wanted = wanted
                     address = ctypes.cast(_TAP.callback, ctypes.c_void_p).value
                     Logging(mask=_EVERY_SEVERITY, data=None, callback=address).apply(library)
             yield

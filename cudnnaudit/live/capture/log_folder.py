@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import shutil
@@ -35,23 +36,32 @@ class LogFolder:
             raise UsageError(f"{path}: the folder is not writable")
         self.cap = int(min(shutil.disk_usage(self.path).free // 2, cap))
         # cuDNN truncates an existing file, and other runs may use the folder, even now and with the same process ids.
-        run = os.urandom(4).hex()
-        self._prefixes = {library: f"{library}.{run}." for library in _RECORD_ENDS}
+        self._run = os.urandom(4).hex()
+        self._prefixes = {library: f"{library}.{self._run}." for library in _RECORD_ENDS}
         self._kept: dict[str, int] | None = None
         """How many bytes of each log stay. None until the cap is reached."""
 
     @property
+    def paths(self) -> dict[str, str]:
+        """Of each library's log and of a trace, with `%i` for the process id."""
+        logs = {library: os.path.join(self.path, f"{prefix}%i.log") for library, prefix in self._prefixes.items()}
+        return {**logs, "trace": os.path.join(self.path, f"trace.{self._run}.%i.json")}
+
+    @property
     def environment(self) -> dict[str, str]:
-        """Ours, with the logs on. cuDNN 9 reads the level, 7 and 8 the three switches."""
+        """Ours, with the logs on."""
+        return {**{name: value for name, value in os.environ.items() if name not in _OVERRIDING}, **self.variables}
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Those that turn the logs on. cuDNN 9 reads the level, 7 and 8 the three switches."""
         switches = dict.fromkeys(("CUDNN_LOGINFO_DBG", "CUDNN_LOGWARN_DBG", "CUDNN_LOGERR_DBG"), "1")
-        files = {library: os.path.join(self.path, f"{prefix}%i.log") for library, prefix in self._prefixes.items()}
         return {
-            **{name: value for name, value in os.environ.items() if name not in _OVERRIDING},
             **switches,
             "CUDNN_LOGLEVEL_DBG": "3",
-            "CUDNN_LOGDEST_DBG": files["cudnn"],
+            "CUDNN_LOGDEST_DBG": self.paths["cudnn"],
             "CUBLASLT_LOG_LEVEL": "2",  # One line for each product, also for those of the classic API.
-            "CUBLASLT_LOG_FILE": files["cublaslt"],
+            "CUBLASLT_LOG_FILE": self.paths["cublaslt"],
         }
 
     @property
@@ -60,6 +70,14 @@ class LogFolder:
 
     def logs(self) -> list[str]:
         return sorted(path for path, status in self._files() if status.st_size)
+
+    def traces(self) -> list[str]:
+        return sorted(glob.glob(glob.escape(self.paths["trace"]).replace("%i", "*")))
+
+    def remove_empty_logs(self) -> None:
+        for path, status in list(self._files()):
+            if not status.st_size:
+                os.unlink(path)
 
     def writers(self) -> Iterator[psutil.Process]:
         """The processes that still have their log open, whoever their parent is by now."""

@@ -41,14 +41,23 @@ def is_compiling() -> bool:
     return hasattr(torch, "compiler") and hasattr(torch.compiler, "is_compiling") and torch.compiler.is_compiling()
 
 
+def module_paths(model: torch.nn.Module) -> Iterator[tuple[str, torch.nn.Module]]:
+    """Like `named_modules`, but blind to torch.compile's wrapper."""
+    for path, module in model.named_modules():
+        yield ".".join(part for part in path.split(".") if part != "_orig_mod"), module
+
+
+def class_name(model: torch.nn.Module) -> str:
+    return type(getattr(model, "_orig_mod", model)).__name__
+
+
 def _hookable(model: torch.nn.Module) -> Iterator[tuple[str, torch.nn.Module]]:
     # A hook anywhere in such a layer would take it off its fused path, and so change what is audited.
     fused = (each for each in model.modules() if isinstance(each, torch.nn.TransformerEncoderLayer))
     left_alone = {id(part) for layer in fused if not layer.training for part in layer.modules()}
-    for path, module in model.named_modules():
+    for path, module in module_paths(model):
         if id(module) not in left_alone and not isinstance(module, torch.jit.ScriptModule):
-            name = ".".join(part for part in path.split(".") if part != "_orig_mod")  # torch.compile's wrapper.
-            yield name or type(getattr(model, "_orig_mod", model)).__name__, module
+            yield path or class_name(model), module
 
 
 def _enter(label: str, module: torch.nn.Module, _inputs: object) -> None:

@@ -8,20 +8,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
-import psutil
-
-from cudnnaudit.live.capture.callback import Logging, tapped
-from cudnnaudit.live.capture.log_folder import MAX_LOG_BYTES
+from .callback import Logging, tapped
 
 _BLOCK = 1 << 20
 
 
 @contextmanager
-def recorded(library: Any, log: IO[bytes], notes: list[str]) -> Iterator[None]:
-    """Writes the records of the block's cuDNN calls to `log`, and to `notes` why any are missing."""
+def recorded(library: Any, log: IO[bytes], notes: list[str], *, wanted: re.Pattern[bytes], cap: int) -> Iterator[None]:
+    """Writes the `wanted` records of the block's cuDNN calls to `log`, and to `notes` why any are missing."""
     logging = Logging.of(library)
     destination = os.environ.get("CUDNN_LOGDEST_DBG") or "stderr"
-    room = MAX_LOG_BYTES
+    room = cap
 
     def keep(data: bytes) -> None:
         nonlocal room
@@ -35,7 +32,7 @@ def recorded(library: Any, log: IO[bytes], notes: list[str]) -> Iterator[None]:
     try:
         # A callback would take the records away from the file, and switching back can truncate it.
         if logging.callback or not logging.mask or destination in ("stdout", "stderr"):
-            with tapped(library, keep, "stdout" if destination == "stdout" else "stderr"):
+            with tapped(library, keep, "stdout" if destination == "stdout" else "stderr", wanted):
                 yield
         elif logging.has_calls and (path := _open_log(destination)):
             with open(path, "rb") as file:
@@ -58,8 +55,15 @@ def _open_log(destination: str) -> str | None:
     """The open file that the destination names, once cuDNN has filled in its process id and date."""
     names = {os.path.basename(destination), os.path.basename(os.path.realpath(destination))}
     pattern = "|".join(".*".join(map(re.escape, re.split("%.", name))) for name in names)
+    paths = {path for path in _written_files() if re.fullmatch(pattern, os.path.basename(path))}
+    return paths.pop() if len(paths) == 1 else None
+
+
+def _written_files() -> list[str]:
+    try:
+        import psutil
+    except ImportError:  # A program that `profile` starts need not have it.
+        return []
     with suppress(psutil.Error):
-        written = (file.path for file in psutil.Process().open_files() if getattr(file, "mode", "w") != "r")
-        paths = {path for path in written if re.fullmatch(pattern, os.path.basename(path))}
-        return paths.pop() if len(paths) == 1 else None
-    return None
+        return [file.path for file in psutil.Process().open_files() if getattr(file, "mode", "w") != "r"]
+    return []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -26,7 +25,7 @@ def deferred_within(code: CodeType) -> Iterator[None]:
 
     def handle(number: int, frame: FrameType | None) -> None:
         if _is_within(code, frame):
-            retries[number] = threading.Timer(_RETRY_SECONDS, _thread.interrupt_main, (number,))
+            retries[number] = threading.Timer(_RETRY_SECONDS, signal.raise_signal, (number,))
             retries[number].start()
         else:
             handlers[number](number, frame)

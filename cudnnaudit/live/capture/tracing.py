@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import json
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,39 +16,67 @@ from torch.autograd import profiler as autograd_profiler
 @contextmanager
 def traced(path: str, notes: list[str]) -> Iterator[None]:
     """Leaves a trace at `path`, or a note on why there is none."""
-    if _has_other_profiler():
+    if has_other_profiler():
         notes.append("Another profiler is active, so no kernels were traced and the verdicts rest on the log.")
         yield
         return
-    profile = torch.profiler.profile(record_shapes=True)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # It warns of schedules, which we do not use.
-        profile.start()
-    profiler_class: Any = autograd_profiler.profile
-    prepare = profiler_class._prepare_trace
-
-    def stop() -> None:
-        profiler_class._prepare_trace = prepare
-        try:
-            profile.stop()
-            profile.export_chrome_trace(path)
-        except RuntimeError as error:
-            notes.append(f"The trace was lost ({str(error).splitlines()[0]}), so the verdicts rest on the log.")
-
-    def give_way(other: object) -> None:
-        notes.append("Another profiler took over, so the verdicts on later calls rest on the log.")
-        stop()
-        prepare(other)
-
-    profiler_class._prepare_trace = give_way  # Every profiler starts here, and nothing public tells us of it.
-    try:
+    with Tracer(path, notes) as tracer:
+        tracer.start()
         yield
-    finally:
-        if profiler_class._prepare_trace is give_way:
-            stop()
 
 
-def _has_other_profiler() -> bool:
+class Tracer:
+    """Its block readies the profiler, which can take seconds. From `start` to the block's end is written to `path`."""
+
+    def __init__(self, path: str, notes: list[str]) -> None:
+        self._path, self._notes = path, notes
+        self._profile = torch.profiler.profile(record_shapes=True)
+        self._profiler_class: Any = autograd_profiler.profile
+        self._prepare = self._profiler_class._prepare_trace
+        self._has_started = False
+        self.has_given_way = False
+
+    def __enter__(self) -> Tracer:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # It warns of schedules, which we do not use.
+            self._profile.prepare_trace()
+
+        def give_way(other: object) -> None:
+            self._notes.append("Another profiler took over, so the verdicts on later calls rest on the log.")
+            self.has_given_way = True
+            self._stop()
+            self._prepare(other)
+
+        # Every profiler starts here, and nothing public tells us of it.
+        self._profiler_class._prepare_trace = give_way
+        return self
+
+    def start(self, **members: object) -> None:
+        """`members` go into the trace's JSON, beside its events."""
+        if self.has_given_way:
+            return
+        self._profile.start_trace()
+        self._has_started = True
+        for name, value in members.items():
+            self._profile.add_metadata_json(name, json.dumps(value))
+
+    def __exit__(self, *_: object) -> None:
+        if not self.has_given_way:
+            self._stop()
+
+    def _stop(self) -> None:
+        self._profiler_class._prepare_trace = self._prepare
+        try:
+            if not self._has_started:
+                self._profile.start_trace()  # A readied profiler cannot be stopped otherwise.
+            self._profile.stop_trace()
+            if self._has_started:
+                self._profile.export_chrome_trace(self._path)
+        except RuntimeError as error:
+            self._notes.append(f"The trace was lost ({str(error).splitlines()[0]}), so the verdicts rest on the log.")
+
+
+def has_other_profiler() -> bool:
     # One that is warming up, or belongs to another thread, shows only as an object.
     profiler_class = autograd_profiler.profile
     return torch.autograd._profiler_enabled() or any(  # type: ignore[attr-defined]

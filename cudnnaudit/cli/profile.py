@@ -1,0 +1,68 @@
+from __future__ import annotations
+
+import sys
+from contextlib import suppress
+
+import click
+
+from cudnnaudit.cli import console, options
+from cudnnaudit.cli.output import Output
+from cudnnaudit.cli.output import options as output_options
+from cudnnaudit.errors import UsageError
+from cudnnaudit.live.capture.profiled import DEFAULT_TIMEOUT, ProfileOptions
+from cudnnaudit.live.profiling import ProgramError, prepared_gpu, recording, report_on
+from cudnnaudit.report import Report
+from cudnnaudit.settings import Settings
+
+
+@click.command("profile", context_settings={"allow_interspersed_args": False})
+@click.argument("program", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.option("--steps", type=click.IntRange(1), metavar="N", help="Trace this many steps. Default: about 3.")
+@click.option("--skip", type=click.IntRange(0), metavar="N", help="Take the steps to be warm after this many.")
+@click.option("--keep", metavar="DIR", help="Leave the trace and the logs here, for check, diff and reproduce.")
+@click.option("--keep-running", is_flag=True, help="Report, and let the program run to its end.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help=f"Report what there is by then. Default: {DEFAULT_TIMEOUT:g}.",
+)
+@output_options
+@options.settings
+def command(
+    program: tuple[str, ...],
+    steps: int | None,
+    skip: int | None,
+    keep: str | None,
+    keep_running: bool,
+    timeout: float | None,
+    output: Output,
+    settings: Settings,
+) -> None:
+    """Profile a few warm steps of a program as it stands, end it, and say what to do first.
+
+    A failing program's exit status is kept; otherwise the exit codes are those of `check`.
+    """
+    device = prepared_gpu(settings.gpu, settings.baseline)
+    with recording(program, keep, ProfileOptions(steps, skip, keep_running, timeout), console.complain) as profiled:
+        try:
+            report = report_on(profiled, lambda files: options.audit(files, settings, gpu=device), keep)
+        except ProgramError as error:
+            console.complain(str(error))
+            sys.exit(error.status or console.Exit.NOTHING_TO_AUDIT)
+        is_written = _emit(report, output)
+        status = options.conclude(report, settings.fail_on, logging_hint=False)
+        profiled.run_on()
+    sys.exit(profiled.status or (status if is_written else console.Exit.UNUSABLE))
+
+
+def _emit(report: Report, output: Output) -> bool:
+    """A report that cannot go to its file is printed. The program's last line may be unfinished."""
+    try:
+        output.emit(report, report.inputs, before="\n" if output.path in (None, "-") else "")
+    except UsageError as error:
+        with suppress(UsageError):
+            output._replace(path=None).emit(report, (), before="\n")
+        console.complain(f"error: {error}")
+        return False
+    return True

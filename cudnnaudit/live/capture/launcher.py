@@ -1,0 +1,131 @@
+"""Starts a program on our terminal, passes signals on to it, and ends it together with all that it started."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from cudnnaudit.errors import UsageError, cause_of
+
+_POLL_SECONDS = 0.05
+_GRACE_SECONDS = 5.0
+_RELAY_SECONDS = 1.0
+"""How long a program may take to end by a typed signal before we send it that signal ourselves."""
+_SHELL_SIGNAL_BASE = 128
+_TYPED = [each for each in signal.Signals if each.name in ("SIGINT", "SIGQUIT")]
+_RELAYED = [*_TYPED, *(each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"))]
+
+
+class LaunchedProgram:
+    def __init__(self, process: subprocess.Popen[bytes], received: list[int]) -> None:
+        self._process, self._received = process, received
+
+    @property
+    def status(self) -> int:
+        """As a shell gives it: 128 plus the number of a fatal signal. 0 while it runs."""
+        code = self._process.returncode or 0
+        return code if code >= 0 else _SHELL_SIGNAL_BASE - code
+
+    @property
+    def failure(self) -> str | None:
+        """How it ended, unless that was well. The words follow "The program"."""
+        code = self._process.returncode or 0
+        if code < 0:
+            return f"was ended by signal {-code} ({signal.strsignal(-code)})"
+        return f"failed with exit status {code}" if code else None
+
+    def runs_on(self) -> bool:
+        """Passes on a signal that we were sent, and waits a moment for the program's end."""
+        if self._received and self._process.returncode is None:
+            _relay(self._received.pop(0), self._process)
+        return not _has_ended(self._process, _POLL_SECONDS)
+
+    def stop(
+        self,
+        strays: Callable[[], Iterable[psutil.Process]],
+        meanwhile: Callable[[], object],
+        outright: Collection[int] = (),
+    ) -> None:
+        """Asks the program, its `strays` and all that these started to end; then makes them.
+
+        The processes in `outright` are not asked.
+        """
+        family: dict[psutil.Process, None] = {}
+        for is_asked in (True, False):
+            own = [self._process.pid] if self._process.returncode is None else []
+            for pid in (*own, *(stray.pid for stray in strays())):
+                with suppress(psutil.Error):
+                    parent = psutil.Process(pid)
+                    family.update(dict.fromkeys((parent, *parent.children(recursive=True))))
+            for process in family:  # Parents first, so that none sees its child die.
+                with suppress(psutil.Error):
+                    if is_asked and process.pid not in outright:
+                        process.terminate()
+                    else:
+                        process.kill()
+            deadline = time.monotonic() + _GRACE_SECONDS
+            while any(map(is_alive, family)) and time.monotonic() < deadline:
+                meanwhile()
+                time.sleep(_POLL_SECONDS)
+        self._process.wait()
+
+
+@contextmanager
+def launched(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[LaunchedProgram]:
+    """The program shares our terminal and standard streams. Within the block, our signals are its."""
+    with _caught() as received:
+        try:
+            process = subprocess.Popen(command, env=environment, close_fds=False)
+        except OSError as error:
+            raise UsageError(f"{command[0]}: cannot be started: {cause_of(error)}") from None
+        yield LaunchedProgram(process, received)
+
+
+@contextmanager
+def _caught() -> Iterator[list[int]]:
+    """Lists the signals that would have ended us. One that is ignored, as under nohup, stays so."""
+    received: list[int] = []
+    relayed = _RELAYED if threading.current_thread() is threading.main_thread() else []
+    before = {number: signal.getsignal(number) for number in relayed if signal.getsignal(number) is not signal.SIG_IGN}
+    for number in before:
+        signal.signal(number, lambda caught, _: received.append(caught))
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _relay(number: int, program: subprocess.Popen[bytes]) -> None:
+    # A terminal sends Ctrl-C to the program too, and a second one could cut its clean-up short.
+    if number in _TYPED and (_is_in_foreground() or _has_ended(program, _RELAY_SECONDS)):
+        return
+    program.send_signal(number)
+
+
+def _is_in_foreground() -> bool:
+    if sys.platform == "win32":
+        return True
+    with suppress(OSError), open(os.ctermid(), "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+def is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _has_ended(program: subprocess.Popen[bytes], seconds: float) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        program.wait(seconds)
+    return program.returncode is not None

@@ -1,0 +1,81 @@
+"""A folder through which the program's processes and the one that started them talk. Nobody ever waits on it."""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import suppress
+from enum import Enum
+from typing import Any, NamedTuple
+
+CHANNEL_VARIABLE = "CUDNNAUDIT_CHANNEL"
+
+
+class Topic(str, Enum):
+    JOINED = "joined"
+    """The process works on the GPU, and will record. The value is how many of this machine's processes must."""
+    LAUNCHER = "launcher"
+    """The process only starts ranks."""
+    ON_CPU = "on cpu"
+    """It makes steps, but has not touched a GPU."""
+    PROGRESS = "progress"
+    NOTE = "note"
+    ASIDE = "aside"
+    """Whether the process now waits for a profiler of its own to end."""
+    LEFT = "left"
+    """It cannot record after all."""
+    DONE = "done"
+    PARKED = "parked"
+    """It stands between two steps, where ending it cuts no write short."""
+
+
+class Dispatch(NamedTuple):
+    process: int
+    topic: Topic
+    value: Any
+
+
+class Channel:
+    """Dispatches are lines of one file. A notice is a file that is posted once, for everyone."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._dispatches = os.path.join(folder, "dispatches")
+        self._read_to = 0
+
+    @property
+    def is_open(self) -> bool:
+        return os.path.isdir(self.folder)
+
+    def send(self, topic: Topic, value: object = None) -> None:
+        line = json.dumps([os.getpid(), topic.value, value]) + "\n"
+        with suppress(OSError), open(self._dispatches, "ab", buffering=0) as file:
+            file.write(line.encode())
+
+    def receive(self) -> list[Dispatch]:
+        """Those that were sent since the last call."""
+        try:
+            with open(self._dispatches, "rb") as file:
+                file.seek(self._read_to)
+                whole, newline, _ = file.read().rpartition(b"\n")
+        except OSError:
+            return []
+        self._read_to += len(whole + newline)
+        return [Dispatch(process, Topic(topic), value) for process, topic, value in map(json.loads, whole.splitlines())]
+
+    def post(self, name: str, value: object) -> None:
+        """Of several that post under one name, the first wins."""
+        draft = os.path.join(self.folder, f"{name}.{os.getpid()}")
+        with suppress(OSError):
+            with open(draft, "w", encoding="utf-8") as file:
+                json.dump(value, file)
+            if self.notice(name) is None:
+                os.replace(draft, os.path.join(self.folder, name))
+
+    def notice(self, name: str) -> Any:
+        """None until it is posted."""
+        try:
+            with open(os.path.join(self.folder, name), encoding="utf-8") as file:
+                return json.load(file)
+        except OSError:
+            return None

@@ -1,0 +1,93 @@
+"""Decides when steps are warm, and times them. Each `yield` lets the program run one step."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Generator
+from statistics import median
+from typing import NamedTuple
+
+_ROUND_STEPS = 8
+"""A drained queue keeps the host from working ahead of the GPU. That costs a round one step at most."""
+_SHORTEST_ROUND_SECONDS = 0.2
+_LONGEST_ROUND_SECONDS = 4.0
+_AGREEMENT = 1.05
+"""Two rounds in a row that are this close are warm."""
+_MOST_ROUNDS = 6
+_TIMING_SECONDS = 10.0
+"""After this long, or that many rounds, the steps are taken to be uneven by nature."""
+_MOST_COMPILED_ROUNDS = 5
+_DRAIN_SECONDS = 8.0
+_TRACED_STEPS = 3
+_MOST_TRACED_STEPS = 16
+_TRACE_SECONDS = 10.0
+
+
+class Prefetch(NamedTuple):
+    """A loader's workers deliver in bursts, and a pause lets them work ahead. Both make single steps uneven."""
+
+    workers: int = 1
+    batches: int = 0
+
+    def whole_bursts(self, steps: int, step_seconds: float) -> int:
+        if self.workers * step_seconds > _TRACE_SECONDS:
+            return steps
+        return math.ceil(steps / self.workers) * self.workers
+
+    def draining_steps(self, step_seconds: float) -> int:
+        """Twice the batches, since the workers go on delivering meanwhile."""
+        return min(2 * self.batches, math.ceil(_DRAIN_SECONDS / step_seconds))
+
+    def traced_steps(self, step_seconds: float) -> int:
+        steps = max(min(_TRACED_STEPS, int(_TRACE_SECONDS / step_seconds)), 1)
+        return min(self.whole_bursts(steps, step_seconds), _MOST_TRACED_STEPS)
+
+
+class Pace(NamedTuple):
+    step_seconds: float
+    is_steady: bool = True
+
+
+class Stopwatch(NamedTuple):
+    now: Callable[[], float]
+    """The time, once the GPU has done all that it was given."""
+    compilations: Callable[[], int]
+
+    def mean(self, steps: int) -> Generator[None, None, float]:
+        start = self.now()
+        for _ in range(steps):
+            yield
+        return (self.now() - start) / steps
+
+    def warm_pace(self, prefetch: Prefetch) -> Generator[None, None, Pace]:
+        """Times rounds of steps until two agree. A round in which something was compiled voids all before it."""
+        estimate = yield from self.mean(1)
+        yield from self._drain(prefetch)
+        rounds: list[float] = []
+        spent, compiled_rounds = 0.0, 0
+        while True:
+            steps, compilations = _round_steps(estimate, prefetch), self.compilations()
+            estimate = yield from self.mean(steps)
+            if self.compilations() != compilations and compiled_rounds < _MOST_COMPILED_ROUNDS:
+                rounds, spent, compiled_rounds = [], 0.0, compiled_rounds + 1
+                continue
+            rounds.append(estimate)
+            spent += steps * estimate
+            if len(rounds) > 1 and max(rounds[-2:]) <= _AGREEMENT * min(rounds[-2:]):
+                return Pace(median(rounds[-2:]))
+            if len(rounds) >= _MOST_ROUNDS or (len(rounds) > 1 and spent > _TIMING_SECONDS):
+                later = rounds[1:]
+                return Pace(median(later), is_steady=max(later) < 2 * min(later))
+
+    def _drain(self, prefetch: Prefetch) -> Generator[None, None, None]:
+        start = self.now()
+        for _ in range(2 * prefetch.batches):
+            yield
+            if self.now() - start > _DRAIN_SECONDS:
+                return
+
+
+def _round_steps(step_seconds: float, prefetch: Prefetch) -> int:
+    steps = max(_ROUND_STEPS, math.ceil(_SHORTEST_ROUND_SECONDS / step_seconds))
+    steps = max(min(steps, int(_LONGEST_ROUND_SECONDS / step_seconds)), 1)
+    return prefetch.whole_bursts(steps, step_seconds)

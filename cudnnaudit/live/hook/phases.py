@@ -1,0 +1,138 @@
+"""What `profile` does with a program's steps: warm, time, trace, log. Each `yield` lets the program run one step.
+
+Timing comes first, since a process that was profiled stays slower. The log comes last, since it stretches the gaps.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+import torch
+
+from ..capture.tracing import Tracer, has_other_profiler
+from . import surroundings
+from .calls import CallFollower
+from .channel import Channel, Topic
+from .labels import range_labels
+from .logs import logged
+from .pace import Pace, Stopwatch
+from .request import Request
+from .steps import StepFinder
+
+_RANKS_APART = 2
+"""Steps by which one rank's host may be ahead of another's."""
+
+
+class _Schedule(NamedTuple):
+    """Ranks share one. Otherwise each would time or trace its wait for another's profiler."""
+
+    untraced_us: float
+    start: int
+    lead_in: int
+    """Steps between readying the profiler and tracing, which use up what a loader prepared meanwhile."""
+    steps: int
+
+
+class Phases:
+    def __init__(
+        self,
+        channel: Channel,
+        request: Request,
+        finder: StepFinder,
+        calls: CallFollower,
+        around: surroundings.Surroundings,
+    ) -> None:
+        self._channel, self._request = channel, request
+        self._finder, self._calls, self._around = finder, calls, around
+        self.notes: list[str] = []
+
+    def run(self) -> Generator[None, None, None]:
+        if self._request.skip is None:
+            yield from self._log()  # All that a program leaves which ends before it is warm.
+        while self._finder.count < (self._request.skip or 0):
+            yield
+        while True:
+            yield from self._stand_aside()
+            schedule = yield from self._schedule()
+            while self._finder.count < schedule.start:
+                yield
+            if not (self._around.has_own_profiler or has_other_profiler()):
+                is_traced = yield from self._trace(schedule)
+                if is_traced:
+                    break
+            yield
+        yield from self._log()
+
+    def _stand_aside(self) -> Generator[None, None, None]:
+        if self._around.has_own_profiler:
+            self._channel.send(Topic.ASIDE, True)
+            while self._around.has_own_profiler:
+                yield
+            self._channel.send(Topic.ASIDE, False)
+
+    def _schedule(self) -> Generator[None, None, _Schedule]:
+        """The first rank to have timed its steps decides for all."""
+        if not surroundings.is_rank():
+            return (yield from self._own_schedule(0))
+        name = "training-schedule" if self._finder.trains else "inference-schedule"
+        with closing(self._own_schedule(_RANKS_APART)) as own:
+            try:
+                while (posted := self._channel.notice(name)) is None:
+                    yield next(own)
+            except StopIteration as timed:
+                self._channel.post(name, timed.value)
+                posted = self._channel.notice(name) or timed.value
+        return _Schedule(*posted)
+
+    def _own_schedule(self, delay: int) -> Generator[None, None, _Schedule]:
+        request, prefetch = self._request, self._around.prefetch
+        stopwatch = Stopwatch(surroundings.drained_time, surroundings.compilations)
+        if request.skip is None:
+            pace = yield from stopwatch.warm_pace(prefetch)
+        else:
+            pace = Pace((yield from stopwatch.mean(request.steps or prefetch.traced_steps(step_seconds=1))))
+        if not pace.is_steady:
+            self.notes.append(
+                "The steps never became even, so the traced ones may not be typical; see --skip, --steps."
+            )
+        return _Schedule(
+            untraced_us=round(pace.step_seconds * 1e6, 1),
+            start=self._finder.count + delay,
+            lead_in=1 + prefetch.draining_steps(pace.step_seconds),
+            steps=request.steps or prefetch.traced_steps(pace.step_seconds),
+        )
+
+    def _trace(self, schedule: _Schedule) -> Generator[None, None, bool]:
+        """False if the program's own profiler took over."""
+        path, notes = self._request.path("trace"), list[str]()
+        self._channel.send(Topic.PROGRESS, f"a step takes {schedule.untraced_us / 1e3:.3g} ms; tracing")
+        is_whole = False
+        try:
+            self._calls.labels = range_labels(self._calls.models.values())
+            with Tracer(path, notes) as tracer:
+                for _ in range(schedule.lead_in):
+                    yield
+                surroundings.drained_time()
+                tracer.start(cudnnaudit={"untraced_us": schedule.untraced_us})
+                for _ in range(schedule.steps):
+                    if tracer.has_given_way:
+                        break
+                    with torch.profiler.record_function(f"ProfilerStep#{self._finder.count}"):
+                        yield
+                surroundings.drained_time()
+            is_whole = not tracer.has_given_way
+        finally:
+            self._calls.labels = {}
+            if not is_whole:  # Its last step is cut short, or holds the program's ending.
+                with suppress(FileNotFoundError):
+                    os.unlink(path)
+        if is_whole:
+            self.notes += notes
+        return is_whole
+
+    def _log(self) -> Generator[None, None, None]:
+        with logged(self._request, self.notes):
+            yield

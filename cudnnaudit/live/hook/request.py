@@ -1,0 +1,29 @@
+"""What `profile` asks of the program."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+REQUEST = "request"
+HALT = "halt"
+"""The notice that every process has recorded, so that none is needed for a collective any more."""
+
+
+class Request(NamedTuple):
+    requester: int
+    """Its process id."""
+    paths: dict[str, str]
+    """Where `trace`, `cudnn` and `cublaslt` go, with `%i` for the process id."""
+    log_variables: dict[str, str | None]
+    """The variables that were set to turn logs on, with the values that they had."""
+    wanted: str
+    """The pattern of the cuDNN records that an audit needs."""
+    cap: int
+    steps: int | None = None
+    skip: int | None = None
+    keep_running: bool = False
+    needs_gpu: bool = True
+
+    def path(self, name: str) -> str:
+        return self.paths[name].replace("%i", str(os.getpid()))

@@ -1,0 +1,73 @@
+"""Runs as each Python of the program starts. It does next to nothing until a GPU framework is imported."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from . import injection
+from .channel import CHANNEL_VARIABLE, Channel, Topic
+from .imports import on_import
+from .request import REQUEST, Request
+
+if TYPE_CHECKING:
+    from .sampling import Sampler
+
+_STEPLESS_FRAMEWORKS = ("jax", "tensorflow", "cupy", "onnxruntime", "tensorrt", "paddle", "mxnet", "numba.cuda")
+"""We cannot find their steps, and record their kernels for a time instead."""
+
+
+def start() -> None:
+    folder = os.environ.get(CHANNEL_VARIABLE)
+    asked = Channel(folder).notice(REQUEST) if folder else None
+    if folder is None or asked is None:
+        return
+    injection.hide()
+    on_import("subprocess", injection.pass_on)
+    hook = _ProcessHook(Channel(folder), Request(**asked))
+    on_import("torch", hook.turn_logs_off, is_before=True)
+    on_import("torch", hook.follow_steps)
+    on_import("torch.distributed.elastic.multiprocessing.api", hook.follow_launcher)
+    for name in _STEPLESS_FRAMEWORKS:
+        on_import(name, hook.follow_kernels)
+
+
+class _ProcessHook:
+    def __init__(self, channel: Channel, request: Request) -> None:
+        self._channel, self._request = channel, request
+        self._sampler: Sampler | None = None
+
+    def turn_logs_off(self, _torch: object) -> None:
+        """They would slow every step. A PyTorch program is logged for one step, through the libraries' functions."""
+        for name, value in self._request.log_variables.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    def follow_steps(self, torch: Any) -> None:
+        try:
+            from .session import StepSession
+
+            StepSession(self._channel, self._request).begin()
+            torch.cuda._lazy_call(self.follow_kernels)  # As it starts on a GPU, in case it has no model.
+        except Exception as error:  # Whatever this PyTorch lacks, its import must succeed.
+            self._channel.send(Topic.NOTE, f"The steps of this PyTorch cannot be followed: {error!r}.")
+
+    def follow_launcher(self, module: object) -> None:
+        context = getattr(module, "PContext", None)
+        if context is None:
+            return
+        start_ranks = context.start
+
+        def announce_and_start(*arguments: object) -> None:
+            self._channel.send(Topic.LAUNCHER)
+            start_ranks(*arguments)
+
+        context.start = announce_and_start
+
+    def follow_kernels(self, _framework: object = None) -> None:
+        from .sampling import Sampler
+
+        self._sampler = self._sampler or Sampler(self._channel, self._request)
+        self._sampler.start()

@@ -1,0 +1,104 @@
+"""`cudnnaudit.profile`: a report with times on a program as it stands."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+from cudnnaudit import api, rules
+from cudnnaudit.baseline import load
+from cudnnaudit.errors import AuditError, InputError, UsageError
+from cudnnaudit.evidence import gpus
+from cudnnaudit.live import nvml
+from cudnnaudit.live.capture.log_folder import LogFolder
+from cudnnaudit.live.capture.profiled import ProfiledProgram, ProfileOptions, profiled
+from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.report import Report
+
+_MAX_LOG_BYTES = 1 << 30
+_NOT_KEPT = "The recording was deleted; --keep DIR leaves it, for `cudnnaudit reproduce DIR` and `cudnnaudit diff`."
+_MIXED = "{} holds other files too, and `cudnnaudit check` would read them with this run's."
+
+
+class ProgramError(AuditError):
+    """The program failed, or gave nothing to audit."""
+
+    def __init__(self, message: str, status: int, report: Report | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        """The program's exit status."""
+        self.report = report
+        """On what it ran before it failed, where that is enough for one."""
+
+
+def profile(
+    command: Sequence[str | os.PathLike[str]],
+    *,
+    steps: int | None = None,
+    skip: int | None = None,
+    keep: str | os.PathLike[str] | None = None,
+    keep_running: bool = False,
+    timeout: float | None = None,
+    gpu: str | Gpu | None = None,
+    select: rules.Names = None,
+    ignore: rules.Names = None,
+    baseline: str | os.PathLike[str] | None = None,
+) -> Report:
+    """Starts a program, such as `["python", "train.py"]`, profiles a few warm steps, ends it, and audits them.
+
+    The options are those of the command. With `keep_running`, this returns when the program has ended by itself.
+    Raises `ProgramError` if the program fails or gives nothing to audit.
+    """
+    if isinstance(command, (str, os.PathLike)) or not command:
+        raise UsageError('the command is a list of words, such as ["python", "train.py"]')
+    if (steps is not None and steps < 1) or (skip is not None and skip < 0) or (timeout is not None and timeout <= 0):
+        raise UsageError("steps and timeout must be above 0, and skip must not be below it")
+    ignored = set(rules.RULES) - {rule.name for rule in rules.choose(select, ignore)}
+    device = prepared_gpu(gpu, baseline)
+    options = ProfileOptions(steps, skip, keep_running, timeout)
+    with recording([os.fspath(word) for word in command], keep, options, say=lambda _: None) as program:
+        report = report_on(program, lambda files: api.check(files, gpu=device, ignore=ignored, baseline=baseline), keep)
+        program.run_on()
+    if program.status:
+        raise ProgramError(f"the program ended with exit status {program.status}", program.status, report)
+    return report
+
+
+def prepared_gpu(gpu: str | Gpu | None, baseline: str | os.PathLike[str] | None) -> Gpu | None:
+    """The GPU that stands in where the recording names none. A typo in either argument must not cost a whole run."""
+    if baseline:
+        load(baseline)
+    return api.resolve_gpu(gpu) or gpus.identify(nvml.visible_device())
+
+
+@contextmanager
+def recording(
+    command: Sequence[str], keep: str | os.PathLike[str] | None, options: ProfileOptions, say: Callable[[str], None]
+) -> Iterator[ProfiledProgram]:
+    with ExitStack() as stack:
+        path = os.fspath(keep) if keep else stack.enter_context(tempfile.TemporaryDirectory(prefix="cudnnaudit-"))
+        folder = LogFolder(path, _MAX_LOG_BYTES)
+        had_files = any(not name.startswith(".") for name in os.listdir(path))
+        program = stack.enter_context(profiled(command, folder, options, say))
+        if had_files:
+            program.notes.append(_MIXED.format(path))
+        yield program
+
+
+def report_on(
+    program: ProfiledProgram, audit: Callable[[list[str]], Report], keep: str | os.PathLike[str] | None
+) -> Report:
+    """Raises `ProgramError` if there is nothing to audit."""
+    cause = program.why_nothing
+    try:
+        report = audit(program.files) if program.files else None
+    except InputError as error:
+        report, cause = None, str(error)
+    if report is None or report.is_empty:
+        program.run_on()
+        raise ProgramError(" ".join((f"nothing to audit: {cause}.", *program.notes)), program.status)
+    closing = (_NOT_KEPT,) if report.findings and not keep else ()
+    return replace(report, notes=(*program.notes, *report.notes, *closing))
