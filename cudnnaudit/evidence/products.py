@@ -31,7 +31,7 @@ def without_repeats(by_input: Sequence[Sequence[Observation]], ids: Sequence[set
     for counts, operations in zip(repeated, by_input, strict=True):
         for op in operations:
             if op.api is Api.CUBLASLT:
-                counts[_sizes(op)] += op.calls
+                counts[sizes(op)] += op.calls
     with_lt = [index for index, counts in enumerate(repeated) if counts]
     kept: list[list[Observation]] = []
     for index, operations in enumerate(by_input):
@@ -41,8 +41,8 @@ def without_repeats(by_input: Sequence[Sequence[Observation]], ids: Sequence[set
         for op in operations:
             calls = op.calls
             for counts in twins if op.api is Api.CUBLAS else ():
-                shared = min(calls, counts[_sizes(op)])
-                counts[_sizes(op)] -= shared
+                shared = min(calls, counts[sizes(op)])
+                counts[sizes(op)] -= shared
                 calls -= shared
             if calls:
                 kept[-1].append(op if calls == op.calls else _with_calls(op, calls))
@@ -54,15 +54,15 @@ def paired(logged: Sequence[Observation], traced: Sequence[Observation]) -> tupl
     candidates: dict[Hashable, list[int]] = defaultdict(list)
     for position, op in enumerate(logged):
         if is_logged_product(op) and not op.trial:
-            candidates[_sizes(op)].append(position)
+            candidates[sizes(op)].append(position)
     twins: dict[int, list[Observation]] = defaultdict(list)
     alone = []
     for op in traced:
-        positions = candidates.get(_sizes(op), []) if op.family == MATMUL else []
-        positions = [position for position in positions if not _contradict(logged[position], op)]
+        positions = candidates.get(sizes(op), []) if op.family == MATMUL else []
+        positions = [position for position in positions if not contradict(logged[position], op)]
         if positions:
             # Of those that fit equally, the first that has no twin yet: both lists are in order of first calls.
-            best = max(positions, key=lambda position: (_likeness(logged[position], op), position not in twins))
+            best = max(positions, key=lambda position: (likeness(logged[position], op), position not in twins))
             twins[best].append(op)
         else:
             alone.append(op)
@@ -84,18 +84,18 @@ def without_inner(operations: Sequence[Observation]) -> list[Observation]:
     return [op for op in operations if not is_inner(op)]
 
 
-def _sizes(op: Observation) -> Hashable:
+def sizes(op: Observation) -> Hashable:
     """PyTorch has cuBLAS compute the transposed product where that suits the result's strides, which swaps m and n."""
     dtype = (op.problem.operand_type or "").removesuffix("fn")
     return dtype, op.batch, op.k, frozenset((op.m, op.n))
 
 
-def _likeness(logged: Observation, traced: Observation) -> int:
+def likeness(logged: Observation, traced: Observation) -> int:
     views = [(op.m, is_column_major(op.x), is_column_major(op.w), "bias" in op.fused) for op in (logged, traced)]
     return sum(one == other for one, other in zip(*views, strict=True))
 
 
-def _contradict(logged: Observation, traced: Observation) -> bool:
+def contradict(logged: Observation, traced: Observation) -> bool:
     return {judge(logged).verdict, judge(traced).verdict} == {Verdict.YES, Verdict.NO}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from cudnnaudit.evidence import join, products
+from cudnnaudit.evidence import join, logged_step, products
 from cudnnaudit.evidence.catalog import Catalog
 from cudnnaudit.evidence.classifier import classify_kernel
 from cudnnaudit.evidence.measurements import measure
@@ -41,11 +41,20 @@ def apply_profiles(readings: Sequence[Reading]) -> Profiled:
         own_ids = profile.processes | {launch.thread for launch in profile.launches}
         own_logs = [each for each in logs if ids[each] & own_ids]
         claimed: set[Launch] = set()
-        for each in own_logs:
+        is_logged_apart = any(timeline.untraced_us for timeline in profile.timelines)  # As `profile` does it.
+        for each in [] if is_logged_apart else own_logs:
             by_input[each] = _paired(by_input[each], logs[each], profile, claimed, catalog)
         traced = traced_operations(profile, index, source.gpu, claimed, catalog)
         if any(op.problem.lacks_shapes for op in traced):
             notes.append(f"{source.path}: what only the trace shows has no shapes; profile with record_shapes=True.")
+        blind_spots = [f"{source.path}: {note}" for note in _blind_spots(profile, has_log=bool(logs))]
+        if is_logged_apart:
+            logged = [op for each in own_logs for op in by_input[each]]
+            for each in own_logs:
+                by_input[each] = []
+            by_input[index] += logged_step.with_plans(traced, logged, profile.steps or 1)
+            notes += blind_spots
+            continue
         with_products = [each for each in own_logs if any(map(products.is_logged_product, by_input[each]))]
         for each in with_products:
             by_input[each], traced = products.paired(by_input[each], traced)
@@ -63,7 +72,7 @@ def apply_profiles(readings: Sequence[Reading]) -> Profiled:
                 notes.append(
                     f"{source.path}: the profile has no times to pair by, so its kernels stand beside the log."
                 )
-        notes += (f"{source.path}: {note}" for note in _blind_spots(profile, has_log=bool(logs)))
+        notes += blind_spots
     operations = [op for found in by_input for op in found]
     launches = (launch for op in operations for call in op.launches for launch in call)
     return Profiled(operations, catalog.kernels(launches), notes, refusals)

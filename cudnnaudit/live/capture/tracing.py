@@ -32,7 +32,7 @@ class Tracer:
         self._path, self._notes = path, notes
         self._profile = torch.profiler.profile(record_shapes=True)
         self._profiler_class: Any = autograd_profiler.profile
-        self._prepare = self._profiler_class._prepare_trace
+        self._prepare: Any = self._profiler_class._prepare_trace
         self._has_started = False
         self.has_given_way = False
 

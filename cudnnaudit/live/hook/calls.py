@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Hashable
@@ -17,6 +18,7 @@ from typing import Any
 import torch
 
 from .imports import on_import
+from .labels import owner
 from .steps import Beat
 
 _WRAPPED = "_cudnnaudit_follows"
@@ -41,7 +43,8 @@ class CallFollower:
         self.labels: dict[int, str] = {}
         """By a module's id, the name of the range in which its calls run."""
         self.models: weakref.WeakValueDictionary[int, torch.nn.Module] = weakref.WeakValueDictionary()
-        """The modules that were called outermost."""
+        """By the id of each module that was called outermost, the model that it is or belongs to."""
+        self.has_weights = False
 
     def install(self) -> None:
         module_class: Any = torch.nn.Module
@@ -53,6 +56,7 @@ class CallFollower:
         if hasattr(torch, "compile"):
             torch.compile = self._compile(torch.compile)
         self._follow_optimizers()
+        self._await_weights()
         on_import("torch._dynamo", self._hide_from_compiler)
 
     def _module_call(self, call: Callable[..., Any]) -> Any:
@@ -124,6 +128,18 @@ class CallFollower:
 
         optimizer_class.__init__ = initialise_and_follow
 
+    def _await_weights(self) -> None:
+        module_class: Any = torch.nn.Module
+        register = module_class.register_parameter
+
+        def register_first(module: torch.nn.Module, /, *arguments: Any, **options: Any) -> None:
+            self.has_weights = True
+            if module_class.register_parameter is register_first:
+                module_class.register_parameter = register
+            register(module, *arguments, **options)
+
+        module_class.register_parameter = register_first
+
     def _is_model(self, module: torch.nn.Module) -> bool:
         """Not a loss, nor a transform that a loader calls for each sample."""
         if id(module) in self.models:
@@ -131,7 +147,8 @@ class CallFollower:
         weights = itertools.chain(module.parameters(), module.buffers())
         if next(weights, None) is None and not isinstance(module, torch.jit.ScriptModule):
             return False
-        self.models[id(module)] = module
+        self.models[id(module)] = owner(module, sys._getframe(2))
+        self.has_weights = True
         return True
 
     def _hide_from_compiler(self, dynamo: Any) -> None:

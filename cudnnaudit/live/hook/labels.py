@@ -2,43 +2,41 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 from collections import Counter
 from collections.abc import Iterable
+from types import FrameType
 
 import torch
 
 from ..capture.module_ranges import class_name, module_paths
 
-
-def all_modules() -> list[torch.nn.Module]:
-    # `isinstance` would wake lazy proxies.
-    return [each for each in gc.get_objects() if issubclass(type(each), torch.nn.Module) and "_modules" in vars(each)]
+_NEAREST_FRAMES = 4
 
 
-def range_labels(called: Iterable[torch.nn.Module]) -> dict[int, str]:
-    """By the id of each module in or around those called. Of several models, each name starts with its model's."""
-    models = _owners(list(called))
+def owner(module: torch.nn.Module, frame: FrameType | None) -> torch.nn.Module:
+    """The model of whose method this is a call. A trainer calls the parts of its model, and never the whole."""
+    for _ in range(_NEAREST_FRAMES):
+        if frame is None:
+            break
+        caller = frame.f_locals.get("self") if frame.f_code.co_varnames[:1] == ("self",) else None
+        if isinstance(caller, torch.nn.Module) and any(part is module for part in caller.modules()):
+            module = caller
+        frame = frame.f_back
+    return module
+
+
+def range_labels(seen: Iterable[torch.nn.Module]) -> dict[int, str]:
+    """By the id of each module in those seen. Of several models, each name starts with its model's."""
+    distinct = {id(model): model for model in seen}
+    inner = {id(part) for model in distinct.values() for part in model.modules() if part is not model}
+    models = [model for key, model in distinct.items() if key not in inner]
     labels: dict[int, str] = {}
     for title, model in _titled(models):
         for path, module in module_paths(model):
             name = f"{title}.{path}" if path and len(models) > 1 else path or title
             labels.setdefault(id(module), f"module: {name}")
     return labels
-
-
-def _owners(called: list[torch.nn.Module]) -> list[torch.nn.Module]:
-    """A trainer calls the parts of its model, and never the whole. The largest owner of each part names it."""
-    modules = list({id(each): each for each in (*called, *all_modules())}.values())
-    inner = {id(child) for module in modules for child in module.children()}
-    tops = [(top, set(map(id, top.modules()))) for top in modules if id(top) not in inner]
-    unowned, owners = set(map(id, called)), []
-    for top, parts in sorted(tops, key=lambda each: -len(each[1])):
-        if unowned & parts:
-            unowned -= parts
-            owners.append(top)
-    return owners
 
 
 def _titled(models: list[torch.nn.Module]) -> Iterable[tuple[str, torch.nn.Module]]:

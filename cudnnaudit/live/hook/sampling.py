@@ -9,6 +9,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
@@ -31,8 +32,8 @@ _UNSEEN = (
 
 
 class Sampler:
-    def __init__(self, channel: Channel, request: Request) -> None:
-        self._channel, self._request = channel, request
+    def __init__(self, channel: Channel, request: Request, expects_steps: Callable[[], bool]) -> None:
+        self._channel, self._request, self._expects_steps = channel, request, expects_steps
         self._is_ending = threading.Event()
         self._thread = threading.Thread(target=self._run, name="cudnnaudit", daemon=True)
 
@@ -45,7 +46,7 @@ class Sampler:
             time.sleep(_POLL_SECONDS)
         if "torch" in sys.modules:
             time.sleep(_MODEL_SECONDS)
-            if _has_torch_model():
+            if self._expects_steps():
                 return
         self._channel.send(Topic.JOINED, 1)
         atexit.register(self._end)  # CUPTI must not call into an interpreter that is shutting down.
@@ -67,7 +68,7 @@ class Sampler:
         before: set[str] = set()
         windows = 0
         while windows < _MOST_WINDOWS and not self._is_ending.is_set():
-            if _has_torch_model():
+            if self._expects_steps():
                 return False
             events = self._window(recorder)
             kernels = {event["name"] for event in events if event["cat"] == "kernel"}
@@ -109,15 +110,6 @@ def _has_context() -> bool:
         if not driver.cuDevicePrimaryCtxGetState(device, ctypes.byref(flags), ctypes.byref(is_active)) and is_active:
             return True
     return False
-
-
-def _has_torch_model() -> bool:
-    """One on the GPU, or on its way there. Its steps will be found."""
-    if "torch.utils.data" not in sys.modules:
-        return False
-    from .labels import all_modules
-
-    return any(module._parameters for module in all_modules())
 
 
 def _require_no_profiler() -> None:

@@ -37,6 +37,9 @@ class StepSession:
         self._around.install()
         self._calls.install()
 
+    def expects_steps(self) -> bool:
+        return self._calls.has_weights or self._finder.count > 0
+
     def _on_beat(self, beat: Beat, caller: Hashable) -> None:
         if self._member not in (None, os.getpid()):
             self._calls.is_on, self._calls.labels = False, {}

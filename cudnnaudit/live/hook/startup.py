@@ -12,6 +12,7 @@ from .request import REQUEST, Request
 
 if TYPE_CHECKING:
     from .sampling import Sampler
+    from .session import StepSession
 
 _STEPLESS_FRAMEWORKS = ("jax", "tensorflow", "cupy", "onnxruntime", "tensorrt", "paddle", "mxnet", "numba.cuda")
 """We cannot find their steps, and record their kernels for a time instead."""
@@ -36,6 +37,7 @@ class _ProcessHook:
     def __init__(self, channel: Channel, request: Request) -> None:
         self._channel, self._request = channel, request
         self._sampler: Sampler | None = None
+        self._session: StepSession | None = None
 
     def turn_logs_off(self, _torch: object) -> None:
         """They would slow every step. A PyTorch program is logged for one step, through the libraries' functions."""
@@ -49,7 +51,8 @@ class _ProcessHook:
         try:
             from .session import StepSession
 
-            StepSession(self._channel, self._request).begin()
+            self._session = StepSession(self._channel, self._request)
+            self._session.begin()
             torch.cuda._lazy_call(self.follow_kernels)  # As it starts on a GPU, in case it has no model.
         except Exception as error:  # Whatever this PyTorch lacks, its import must succeed.
             self._channel.send(Topic.NOTE, f"The steps of this PyTorch cannot be followed: {error!r}.")
@@ -69,5 +72,8 @@ class _ProcessHook:
     def follow_kernels(self, _framework: object = None) -> None:
         from .sampling import Sampler
 
-        self._sampler = self._sampler or Sampler(self._channel, self._request)
+        self._sampler = self._sampler or Sampler(self._channel, self._request, self._expects_steps)
         self._sampler.start()
+
+    def _expects_steps(self) -> bool:
+        return self._session is not None and self._session.expects_steps()
