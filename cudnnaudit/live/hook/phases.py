@@ -18,9 +18,9 @@ from .calls import CallFollower
 from .channel import Channel, Topic
 from .labels import range_labels
 from .logs import logged
-from .pace import Pace, Stopwatch
 from .request import Request
 from .steps import StepFinder
+from .warmup import StepTime, Stopwatch
 
 _RANKS_APART = 2
 """Steps by which one rank's host may be ahead of another's."""
@@ -82,27 +82,27 @@ class Phases:
             try:
                 while (posted := self._channel.notice(name)) is None:
                     yield next(own)
-            except StopIteration as timed:
-                self._channel.post(name, timed.value)
-                posted = self._channel.notice(name) or timed.value
+            except StopIteration as end:
+                self._channel.post(name, end.value)
+                posted = self._channel.notice(name) or end.value
         return _Schedule(*posted)
 
     def _own_schedule(self, delay: int) -> Generator[None, None, _Schedule]:
         request, prefetch = self._request, self._around.prefetch
         stopwatch = Stopwatch(surroundings.drained_time, surroundings.compilations)
         if request.skip is None:
-            pace = yield from stopwatch.warm_pace(prefetch)
+            timed = yield from stopwatch.warm_step_time(prefetch)
         else:
-            pace = Pace((yield from stopwatch.mean(request.steps or prefetch.traced_steps(step_seconds=1))))
-        if not pace.is_steady:
+            timed = StepTime((yield from stopwatch.mean(request.steps or prefetch.traced_steps(step_seconds=1))))
+        if not timed.is_steady:
             self.notes.append(
                 "The steps never became even, so the traced ones may not be typical; see --skip, --steps."
             )
         return _Schedule(
-            untraced_us=round(pace.step_seconds * 1e6, 1),
+            untraced_us=round(timed.step_seconds * 1e6, 1),
             start=self._finder.count + delay,
-            lead_in=1 + prefetch.draining_steps(pace.step_seconds),
-            steps=request.steps or prefetch.traced_steps(pace.step_seconds),
+            lead_in=1 + prefetch.draining_steps(timed.step_seconds),
+            steps=request.steps or prefetch.traced_steps(timed.step_seconds),
         )
 
     def _trace(self, schedule: _Schedule) -> Generator[None, None, bool]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from .pace import Prefetch
+from .warmup import Prefetch
 
 
 class Surroundings:

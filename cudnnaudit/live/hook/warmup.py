@@ -43,7 +43,7 @@ class Prefetch(NamedTuple):
         return min(self.whole_bursts(steps, step_seconds), _MOST_TRACED_STEPS)
 
 
-class Pace(NamedTuple):
+class StepTime(NamedTuple):
     step_seconds: float
     is_steady: bool = True
 
@@ -59,7 +59,7 @@ class Stopwatch(NamedTuple):
             yield
         return (self.now() - start) / steps
 
-    def warm_pace(self, prefetch: Prefetch) -> Generator[None, None, Pace]:
+    def warm_step_time(self, prefetch: Prefetch) -> Generator[None, None, StepTime]:
         """Times rounds of steps until two agree. A round in which something was compiled voids all before it."""
         estimate = yield from self.mean(1)
         yield from self._drain(prefetch)
@@ -74,10 +74,10 @@ class Stopwatch(NamedTuple):
             rounds.append(estimate)
             spent += steps * estimate
             if len(rounds) > 1 and max(rounds[-2:]) <= _AGREEMENT * min(rounds[-2:]):
-                return Pace(median(rounds[-2:]))
+                return StepTime(median(rounds[-2:]))
             if len(rounds) >= _MOST_ROUNDS or (len(rounds) > 1 and spent > _TIMING_SECONDS):
                 later = rounds[1:]
-                return Pace(median(later), is_steady=max(later) < 2 * min(later))
+                return StepTime(median(later), is_steady=max(later) < 2 * min(later))
 
     def _drain(self, prefetch: Prefetch) -> Generator[None, None, None]:
         start = self.now()
