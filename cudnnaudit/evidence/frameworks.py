@@ -23,6 +23,7 @@ _KERNELS = {
     TENSORRT: r"nvinfer1|^trt_|__myl_|cuInt8::",
     JAX: r"^(?:loop|input|wrapped)_\w*fusion(?:_\d+)?$",
 }
+_TORCHRUN = re.compile(r"\[default\d+\]")
 
 
 def framework_of(inputs: Sequence[Input], operations: Iterable[Observation], kernels: Sequence[Kernel]) -> str | None:
@@ -31,6 +32,11 @@ def framework_of(inputs: Sequence[Input], operations: Iterable[Observation], ker
     for name, pattern in _KERNELS.items():
         if any(re.search(pattern, kernel.name) for kernel in kernels):
             found.add(name)
-    if not found and any(source.format.startswith("torch-") for source in inputs):
+    if not found and any(map(_shows_pytorch, inputs)):
         return PYTORCH
     return found.pop() if len(found) == 1 else None
+
+
+def _shows_pytorch(source: Input) -> bool:
+    has_torchrun_prefix = any(_TORCHRUN.search(prefix) for _, prefix in source.processes)
+    return source.format.startswith("torch-") or has_torchrun_prefix or PYTORCH in dict(source.environment)

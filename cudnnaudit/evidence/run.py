@@ -60,6 +60,9 @@ def assemble(readings: Sequence[Reading], given: Gpu | None) -> Run:
         (gpu,) = profiled
         found = [op if op.gpu else op.under(gpu=gpu) for op in found]
         inputs = tuple(replace(each, gpu=each.gpu or gpu) for each in inputs)
+    framework = framework_of(inputs, found, kernels)
+    if framework and not refusals:
+        found = [op if op.framework else op.under(framework=framework) for op in found]
     operations = tuple(
         op.as_operation(number, judge(op)) for number, op in enumerate(_merge(products.without_inner(found)))
     )
@@ -75,7 +78,7 @@ def assemble(readings: Sequence[Reading], given: Gpu | None) -> Run:
         omissions=tuple(note for reading in readings for note in reading.omissions),
         is_sequential=ran_in_sequence(readings),
         timing=timing,
-        framework=framework_of(inputs, operations, kernels),
+        framework=framework,
     )
 
 
@@ -122,7 +125,7 @@ def _gpu_notes(inputs: Sequence[Input], operations: Sequence[Operation], given: 
         op
         for op in operations
         if op.gpu is None
-        and op.plan.api in (Api.LEGACY, Api.GRAPH)
+        and op.plan.api in (Api.LEGACY, Api.GRAPH, Api.CUBLAS, Api.CUBLASLT)
         and not op.trial
         and op.tensor_cores is not Verdict.YES
     ]

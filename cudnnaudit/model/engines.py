@@ -82,6 +82,10 @@ class TensorRTEngine:
     reformats_us: Mapping[tuple[str, str], float] = field(default_factory=dict)
     """What the builder measured for converting one format into another."""
     lacked_workspace: bool = False
+    spins: bool | None = None
+    """Whether trtexec waited for the GPU by spinning, where its log tells."""
+    options: frozenset[str] = frozenset()
+    """Those on trtexec's command line, without their values."""
 
     @property
     def names(self) -> set[str]:

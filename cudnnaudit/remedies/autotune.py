@@ -5,13 +5,21 @@ from __future__ import annotations
 from dataclasses import replace
 
 from cudnnaudit.families.convolution.case import ConvolutionCase
-from cudnnaudit.model.names import CONVOLUTION, PYTORCH, Fix
+from cudnnaudit.model.names import CONVOLUTION, JAX, MXNET, ONNX_RUNTIME, PYTORCH, TENSORFLOW, Fix
 from cudnnaudit.remedies.remedy import (
     FixRole,
     Remedy,
     ReplayFix,
     any_gpu,
 )
+
+# These tune unless they are told not to.
+_SWITCHES = {
+    JAX: "leave --xla_gpu_autotune_level at its default",
+    MXNET: "MXNET_CUDNN_AUTOTUNE_DEFAULT=2",
+    ONNX_RUNTIME: 'the provider option cudnn_conv_algo_search="EXHAUSTIVE"',
+    TENSORFLOW: "leave TF_CUDNN_USE_AUTOTUNE unset",
+}
 
 
 def _tuned(case: ConvolutionCase) -> ConvolutionCase:
@@ -21,7 +29,7 @@ def _tuned(case: ConvolutionCase) -> ConvolutionCase:
 AUTOTUNE = Remedy(
     "autotune",
     "let autotuning pick the plan",
-    code=lambda _: {PYTORCH: "torch.backends.cudnn.benchmark = True"},
+    code=lambda scope: {PYTORCH: "torch.backends.cudnn.benchmark = True", **scope.own(_SWITCHES)},
     is_in_use=lambda op: op.tuned,
     is_supported=any_gpu,
     fixes=(ReplayFix(Fix.AUTOTUNING, CONVOLUTION, FixRole.TUNING, _tuned, any_gpu),),

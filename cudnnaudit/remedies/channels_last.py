@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from cudnnaudit.families.convolution.case import ConvolutionCase
-from cudnnaudit.model.names import CONVOLUTION, PYTORCH, Fix, Layout
+from cudnnaudit.model.names import CONVOLUTION, MXNET, ONNX_RUNTIME, PYTORCH, TENSORFLOW, Fix, Layout
 from cudnnaudit.model.operations import Observation
 from cudnnaudit.remedies.remedy import (
     ELSEWHERE,
@@ -15,6 +15,12 @@ from cudnnaudit.remedies.remedy import (
     ReplayFix,
     Scope,
 )
+
+_SWITCHES = {
+    MXNET: 'layout="NHWC" in convolutions and pooling, and axis=3 in batch norm',
+    ONNX_RUNTIME: 'the provider option prefer_nhwc="1"',
+    TENSORFLOW: 'data_format="channels_last"',
+}
 
 
 def _code(scope: Scope) -> Mapping[str, str]:
@@ -25,7 +31,7 @@ def _code(scope: Scope) -> Mapping[str, str]:
         pytorch += ", 3-D layers with channels_last_3d"
     if any(map(_is_1d, scope.operations)):
         pytorch += ", a Conv1d as a Conv2d of height 1"
-    return {PYTORCH: pytorch, ELSEWHERE: "layout NHWC"}
+    return {PYTORCH: pytorch, ELSEWHERE: "layout NHWC", **scope.own(_SWITCHES)}
 
 
 def _is_1d(op: Observation) -> bool:

@@ -9,7 +9,18 @@ from cudnnaudit.families.attention.case import AttentionCase
 from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.families.matmul.case import MatmulCase
 from cudnnaudit.model import plans
-from cudnnaudit.model.names import ATTENTION, CONVOLUTION, MATMUL, PYTORCH, TENSORRT, Fix
+from cudnnaudit.model.names import (
+    ATTENTION,
+    CONVOLUTION,
+    JAX,
+    MATMUL,
+    MXNET,
+    ONNX_RUNTIME,
+    PYTORCH,
+    TENSORFLOW,
+    TENSORRT,
+    Fix,
+)
 from cudnnaudit.model.problems import HALF_TYPES
 from cudnnaudit.remedies.remedy import (
     FixRole,
@@ -22,10 +33,17 @@ from cudnnaudit.remedies.remedy import (
 
 def _code(scope: Scope) -> Mapping[str, str]:
     if scope.framework == TENSORRT:
-        return {TENSORRT: "--fp16"}
+        return {TENSORRT: "python -m modelopt.onnx.autocast --onnx_path MODEL" if scope.is_strongly_typed else "--fp16"}
     # BF16 cannot overflow, and products are as fast in it. An NCHW ResNet-50 gained 1.49 in FP16, and 1.18 in BF16.
     takes_bf16 = scope.gpu is not None and scope.gpu.has_tf32 and CONVOLUTION not in scope.families
-    return {PYTORCH: f'torch.autocast("cuda", dtype=torch.{"bfloat16" if takes_bf16 else "float16"})'}
+    dtype = "bfloat16" if takes_bf16 else "float16"
+    others = {
+        JAX: f"give the layers dtype=jnp.{dtype}",
+        MXNET: "amp.init()",
+        ONNX_RUNTIME: "convert the model to FP16",
+        TENSORFLOW: f'tf.keras.mixed_precision.set_global_policy("mixed_{dtype}")',
+    }
+    return {PYTORCH: f'torch.autocast("cuda", dtype=torch.{dtype})', **scope.own(others)}
 
 
 def _in_half(case: ConvolutionCase, dtype: str) -> ConvolutionCase:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -38,7 +39,13 @@ class Scope(NamedTuple):
     framework: str | None = None
     """The one that ran all of it, where the input tells."""
     gpu: Gpu | None = None
-    tensorrt_major: int | None = None
+    tensorrt: tuple[int, ...] | None = None
+    """Its major and minor version."""
+
+    @property
+    def is_strongly_typed(self) -> bool:
+        """From TensorRT 11 on, the model sets the types, and trtexec has no options for them."""
+        return self.tensorrt is not None and self.tensorrt >= (11,)
 
     @classmethod
     def of(cls, operations: Operations) -> Scope:
@@ -58,11 +65,11 @@ class Scope(NamedTuple):
         scope = cls.of(operations)
         gpus = {source.gpu for source in run.inputs if source.gpu}
         versions = [value for source in run.inputs for name, value in source.environment if name == "TensorRT"]
-        majors = {int(major) for version in versions if (major := version.partition(".")[0]).isdecimal()}
+        releases = {tuple(map(int, re.findall(r"\d{1,4}", version)[:2])) for version in versions}
         return scope._replace(
             framework=scope.framework or run.framework,
             gpu=scope.gpu or (gpus.pop() if len(gpus) == 1 else None),
-            tensorrt_major=majors.pop() if len(majors) == 1 else None,
+            tensorrt=releases.pop() if len(releases) == 1 else None,
         )
 
     def own(self, forms: Mapping[str, str]) -> Mapping[str, str]:

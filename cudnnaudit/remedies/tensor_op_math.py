@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.model import plans
-from cudnnaudit.model.names import CONVOLUTION, RNN, Fix
+from cudnnaudit.model.names import CONVOLUTION, MXNET, RNN, Fix
 from cudnnaudit.model.problems import HALF_TYPES
 from cudnnaudit.remedies.remedy import (
     C_API,
@@ -18,6 +18,8 @@ from cudnnaudit.remedies.remedy import (
 
 
 def _code(scope: Scope) -> Mapping[str, str]:
+    if scope.framework == MXNET:
+        return {MXNET: "MXNET_CUDA_ALLOW_TENSOR_CORE=1"}
     if RNN in scope.families:
         return {C_API: "pass CUDNN_TENSOR_OP_MATH to cudnnSetRNNDescriptor_v8 (cuDNN 7: cudnnSetRNNMatrixMathType)"}
     return {C_API: "call cudnnSetConvolutionMathType(desc, CUDNN_TENSOR_OP_MATH) before choosing the algorithm"}

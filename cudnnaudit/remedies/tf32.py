@@ -8,7 +8,7 @@ from dataclasses import replace
 from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.families.matmul.case import MatmulCase
 from cudnnaudit.model import plans
-from cudnnaudit.model.names import CONVOLUTION, JAX, MATMUL, PYTORCH, Fix, Verdict
+from cudnnaudit.model.names import CONVOLUTION, JAX, MATMUL, ONNX_RUNTIME, PYTORCH, TENSORFLOW, Fix, Verdict
 from cudnnaudit.model.operations import Observation
 from cudnnaudit.remedies.remedy import (
     C_API,
@@ -25,17 +25,23 @@ _FOR_PRODUCTS = {
     JAX: "leave the matmul precision at its default",
     C_API: "CUBLAS_COMPUTE_32F_FAST_TF32",
 }
+# One switch governs both families in these.
+_SWITCHES = {
+    JAX: _FOR_PRODUCTS[JAX],
+    ONNX_RUNTIME: 'the provider option use_tf32="1"',
+    TENSORFLOW: "tf.config.experimental.enable_tensor_float_32_execution(True)",
+}
 
 
 def _code(scope: Scope) -> Mapping[str, str]:
     if MATMUL in scope.families:
-        return _FOR_PRODUCTS
+        return {**_FOR_PRODUCTS, **scope.own(_SWITCHES)}
     forms = {PYTORCH: "torch.backends.cudnn.allow_tf32 = True"}
     if any(op.math_type == plans.FMA_MATH for op in scope.operations):
         forms[C_API] = plans.DEFAULT_MATH
     elif scope.operations:
         forms[JAX] = _FOR_PRODUCTS[JAX]
-    return forms
+    return {**forms, **scope.own(_SWITCHES)}
 
 
 def _is_in_use(op: Observation) -> bool:

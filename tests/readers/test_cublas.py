@@ -215,3 +215,9 @@ def test_a_cudnn_log_loads_no_reader_of_these():
     program = "import sys, cudnnaudit as c; c.check(sys.argv[1]); list(c.parse(sys.argv[1])); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program, SAMPLES / "legacy-fp16.log"], text=True).split()
     assert [name for name in loaded if "cublas_log." in name] == ["cudnnaudit.readers.cublas_log.sieve"]
+
+
+def test_a_report_names_the_library_and_the_missing_gpu():
+    report = cudnnaudit.check(SAMPLES / "h100/gemm-1.cublas.log.xz")
+    assert "cuBLAS 13.1" in report.to_text() and "CuDNN" not in report.to_html()
+    assert any("GPU is not named" in note and "TF32" in note for note in report.notes)

@@ -39,7 +39,11 @@ def has_huge_filter(problem: Problem) -> bool:
     """Whether the filter is so large that half precision is known to lose: FP16 made one of 51×51 60 times slower."""
     if problem.family != CONVOLUTION or problem.w is None:
         return False
-    return prod(problem.w.dims[2:][-2:]) > _LARGEST_USUAL_SIDE**2
+    # A vision transformer's patches are large, but do not overlap.
+    sides = problem.w.dims[2:]
+    strides = problem.stride if len(problem.stride) == len(sides) else (1,) * len(sides)
+    overlaps = [side / max(stride, 1) for side, stride in zip(sides, strides, strict=True)]
+    return prod(overlaps[-2:]) > _LARGEST_USUAL_SIDE**2
 
 
 def lacks_tensor_form(algo: str | None) -> bool:

@@ -18,6 +18,8 @@ from cudnnaudit.readers.tensorrt.layers import data_type, from_entry, tactic_id,
 from cudnnaudit.readers.tensorrt.tactics import TacticTimings
 
 _LONGEST_LINE = 1 << 16
+_SPINS_BY_DEFAULT = 11
+"""From this major version on."""
 _PREFIX = re.compile(r"(?:.{0,120}?\[\d\d/\d\d/\d{4}-[\d:]+\] ?)?(?:\[(?:[VIWE]|TRT)\] ?)*")
 _NUMBER = r"\d{1,12}(?:\.\d{1,12})?(?:e[-+]?\d\d?)?"
 _BUILT_LAYER = re.compile(r"Layer\((\w+)\): (.*?), Tactic: ([-\w]+), (.*)")
@@ -37,6 +39,7 @@ _FACTS = {
     "variation": rf"\* GPU compute time is unstable, with coefficient of variance = ({_NUMBER})%",
     "latency": r"GPU Compute Time: (min = .*)",
     "command": r"&&&& RUNNING TensorRT.trtexec (.*)",
+    "spin": r"Spin-wait: (Enabled|Disabled)",
     "workspace": r"(Some tactics do not have sufficient workspace)",
 }
 _FACT = re.compile("|".join(_FACTS.values()))
@@ -80,7 +83,22 @@ class ConsoleReader:
             candidates=self._timings.candidates(),
             reformats_us=self._timings.reformats_us,
             lacked_workspace="workspace" in facts,
+            spins=self._spins(),
+            options=self._options(),
         )
+
+    def _options(self) -> frozenset[str]:
+        return frozenset(re.findall(r"--\w+", self._facts.get("command", "")))
+
+    def _spins(self) -> bool | None:
+        if "spin" in self._facts:
+            return self._facts["spin"] == "Enabled"
+        if "command" not in self._facts:
+            return None
+        major = self._environment().get("TensorRT", "0").partition(".")[0]
+        if float(major) >= _SPINS_BY_DEFAULT:
+            return "--noSpinWait" not in self._options()
+        return "--useSpinWait" in self._options()
 
     def _device(self) -> Device | None:
         if "device" not in self._facts:

@@ -10,7 +10,7 @@ from cudnnaudit.model.records import Address, Call, Constant, Fields
 
 
 def render(call: Call) -> str:
-    header = f"CuDNN {call.version or ''} function {call.function}() called:"
+    header = f"{call.library} {call.version or ''} function {call.function}() called:"
     trailer = (f"Time: {call.time and call.time.isoformat()}", f"Process={call.process}; Thread={call.thread}.")
     return "\n".join((header, *_lines(call.fields, 1), *trailer))
 

@@ -25,17 +25,23 @@ def bypassed_cudnn(run: Run) -> Iterator[Cause]:
     uses_cudnn = any(op.api is not Api.FRAMEWORK for op in run.convolutions)
     is_legacy = any(op.api is Api.LEGACY for op in run.convolutions)
     for (why, fix), ops in grouped(found, lambda op: _diagnose(op, uses_cudnn=uses_cudnn, is_legacy=is_legacy)):
+        # The switch does nothing for a type that PyTorch keeps from cuDNN.
+        is_switch = not uses_cudnn or not any(op.dtype == "bfloat16" or _is_half_3d(op) for op in ops)
         severity = Severity.NOTE if all(op.problem.is_thin for op in ops) else None
         message = f"{subject(ops)} never reached cuDNN"
-        remedies = () if uses_cudnn else (ENABLE_CUDNN,)
+        remedies = (ENABLE_CUDNN,) if is_switch else ()
         yield Cause(message, f"PyTorch ran its slow fallback; {why}", fix, ops, severity, remedies)
+
+
+def _is_half_3d(op: Operation) -> bool:
+    return op.problem.is_3d and op.problem.is_half
 
 
 def _diagnose(op: Operation, *, uses_cudnn: bool, is_legacy: bool) -> tuple[str, str]:
     legacy_fix = "unset TORCH_CUDNN_V8_API_DISABLED (PyTorch 1.x: upgrade to 2), or use FP16"
     if op.dtype == "bfloat16" and is_legacy:
         return "it does not give BF16 to cuDNN's legacy API", legacy_fix
-    if op.problem.is_3d and op.problem.is_half:
+    if _is_half_3d(op):
         why = "PyTorch 2.9 does so for half-precision 3-D convolutions with cuDNN 9.8 to 9.14"
         return why, "upgrade to cuDNN 9.15 or later, and check that torch.backends.cudnn.enabled is True"
     if op.dtype == "bfloat16" and uses_cudnn:

@@ -7,8 +7,6 @@ from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Severity, Verdict
 from cudnnaudit.model.plans import PLAIN_MATH_TYPES
 from cudnnaudit.model.wording import listed
-from cudnnaudit.remedies.autotune import AUTOTUNE
-from cudnnaudit.remedies.channels_last import CHANNELS_LAST
 from cudnnaudit.remedies.remedy import C_API, Scope
 from cudnnaudit.remedies.tensor_op_math import TENSOR_OP_MATH
 from cudnnaudit.rules.convolution import suspects
@@ -51,7 +49,7 @@ def default_math(run: Run) -> Iterator[Cause]:
         and op.tensor_cores is Verdict.NO
     ]
     for (case, suspect), ops in grouped(found, _diagnose):
-        why, fix, remedies = _explain(case, suspect, ops)
+        why, fix, remedies = _explain(run, case, suspect, ops)
         severity = Severity.NOTE if case in (_MathTypeCase.THIN, _MathTypeCase.OUTRUN) else None
         yield Cause(f"{subject(ops)} ran without Tensor Cores", why, fix, ops, severity, remedies)
 
@@ -67,9 +65,10 @@ def _diagnose(op: Operation) -> tuple[_MathTypeCase, Suspect | None]:
     return (_MathTypeCase.OUTRUN, None) if op.tuned else (_MathTypeCase.DECLINED, suspects.likeliest(op))
 
 
-def _explain(case: _MathTypeCase, suspect: Suspect | None, ops: list[Operation]) -> Suspect:
+def _explain(run: Run, case: _MathTypeCase, suspect: Suspect | None, ops: list[Operation]) -> Suspect:
     excluded = f"the math type is {listed(op.math_type for op in ops)}, which excludes them"
-    ask = TENSOR_OP_MATH.code(Scope.of(ops))[C_API]
+    forms = TENSOR_OP_MATH.code(Scope.of(ops))
+    ask = forms.get(C_API) or TENSOR_OP_MATH.advise(ops)
     if case is _MathTypeCase.RNN:
         return Suspect(excluded, ask, (TENSOR_OP_MATH,))
     if case is _MathTypeCase.THIN:
@@ -86,5 +85,5 @@ def _explain(case: _MathTypeCase, suspect: Suspect | None, ops: list[Operation])
     why = f"tensor-op math was asked for and cuDNN declined: its search chose a plan at {ops[0].math_type}"
     if suspect:
         return suspect._replace(why=f"{why}. Likely cause: {suspect.why}")
-    fix = f"{AUTOTUNE.advise(ops)}, or try channels-last data or a newer cuDNN"
-    return Suspect(why, fix, (AUTOTUNE, CHANNELS_LAST))
+    left = suspects.untried(run, why, ops)
+    return left._replace(fix=f"{left.fix}, or a newer cuDNN")

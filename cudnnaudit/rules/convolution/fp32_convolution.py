@@ -1,20 +1,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from cudnnaudit.families.convolution import support
 from cudnnaudit.families.cudnn import FIRST_TF32
 from cudnnaudit.model.audit import Operation, Run
-from cudnnaudit.model.names import CONVOLUTION, Api, Severity, Verdict
+from cudnnaudit.model.names import CONVOLUTION, PYTORCH, Api, Severity, Verdict
 from cudnnaudit.model.plans import FMA_MATH
 from cudnnaudit.model.wording import counted, listed
 from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
+from cudnnaudit.remedies.remedy import Scope
 from cudnnaudit.remedies.tf32 import TF32
 from cudnnaudit.rules.convolution.suspects import Suspect
+from cudnnaudit.rules.prospects import after_launches
 from cudnnaudit.rules.rule import Cause, rule
 from cudnnaudit.rules.selection import grouped, layers, low_precisions, missed, missed_kernels, subject
+from cudnnaudit.rules.tensorrt.options import in_half
 
 if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Kernel
@@ -27,6 +31,7 @@ class _Fp32Case(Enum):
     SWITCHED_OFF = auto()
     SEEMS_OFF = auto()
     PLAIN_ALGORITHM = auto()
+    ONLY_TRIED = auto()
     PASSED_OVER = auto()
 
 
@@ -59,17 +64,38 @@ def fp32_convolution(run: Run) -> Iterator[Cause]:
 
     def diagnose(op: Operation) -> _Fp32Case:
         case = _diagnose(op, has_tf32=op.processes <= processes or op.problem in tried)
+        if case is _Fp32Case.PASSED_OVER and not (_shows_tf32_allowed(op) or op.processes <= processes):
+            return _Fp32Case.ONLY_TRIED
         is_shown_off = op.processes - processes <= off  # By another operation of the same process.
         return _Fp32Case.SWITCHED_OFF if case is _Fp32Case.SEEMS_OFF and is_shown_off else case
 
     for case, ops in grouped(found, diagnose):
         why, fix, remedies = _explain(case, ops)
-        severity = Severity.NOTE if case is _Fp32Case.PASSED_OVER else None
-        yield Cause(f"{subject(ops)} ran without Tensor Cores", why, fix, ops, severity, remedies)
+        severity = Severity.NOTE if case in (_Fp32Case.PASSED_OVER, _Fp32Case.ONLY_TRIED) else None
+        cause = Cause(f"{subject(ops)} ran without Tensor Cores", why, fix, ops, severity, remedies)
+        yield after_launches(run, _sparing_huge_filters(run, cause))
     kernels = missed_kernels(run, ["float32"])
     if kernels and not found:
-        yield _by_kernels(run, kernels)
+        yield after_launches(run, _by_kernels(run, kernels))
     yield from _in_engines(run)
+
+
+def _shows_tf32_allowed(op: Operation) -> bool:
+    """PyTorch has one switch, which also rules out candidates. JAX sets a precision for each operation."""
+    return bool(op.tf32_allowed) or op.api is Api.LEGACY or op.framework == PYTORCH
+
+
+def _sparing_huge_filters(run: Run, cause: Cause) -> Cause:
+    if MIXED_PRECISION not in cause.remedies:
+        return cause
+    if all(support.has_huge_filter(op.problem) for op in cause.operations):
+        smaller = "replace the large filter with separable ones or an FFT"
+        if TF32 in cause.remedies:
+            return replace(cause, fix=f"{TF32.advise(cause.operations)}; or {smaller}", remedies=(TF32,))
+        return replace(cause, fix=smaller, remedies=())
+    if any(support.has_huge_filter(op.problem) and op.dtype == "float32" for op in run.convolutions):
+        return replace(cause, fix=f"{cause.fix}, but keep filters larger than 11×11 in FP32")
+    return cause
 
 
 def _in_engines(run: Run) -> Iterator[Cause]:
@@ -77,7 +103,7 @@ def _in_engines(run: Run) -> Iterator[Cause]:
         plain = [op for op in layers(run, engine) if op.tensor_cores is Verdict.NO and not op.problem.is_thin]
         if plain and not low_precisions(run, engine):
             why = "the engine is built for FP32, and TensorRT timed no TF32 tactic faster, or had none"
-            fix = f"build with {MIXED_PRECISION.how(plain)}"
+            fix = in_half(Scope.of_run(run, plain))
             yield Cause(
                 f"{subject(plain)} ran without Tensor Cores", why, fix, plain, Severity.NOTE, (MIXED_PRECISION,)
             )
@@ -86,7 +112,8 @@ def _in_engines(run: Run) -> Iterator[Cause]:
 def _by_kernels(run: Run, kernels: list[Kernel]) -> Cause:
     gpu = run.inputs[kernels[0].input].gpu
     message = f"{counted(len(kernels), 'FP32 convolution kernel')} ran without Tensor Cores"
-    half = MIXED_PRECISION.advise(())
+    scope = Scope.of_run(run)
+    half = MIXED_PRECISION.advise(scope)
     if any(kernel.purpose.is_convolution and kernel.tensor_cores is Verdict.YES for kernel in run.kernels):
         why = "other convolutions do use them, so a plain kernel was probably preferred for these shapes"
         return Cause(
@@ -101,7 +128,7 @@ def _by_kernels(run: Run, kernels: list[Kernel]) -> Cause:
         why = f"the Tensor Cores of {gpu.name} need half-precision data"
         return Cause(message, why, half, remedies=(MIXED_PRECISION,), kernels=kernels)
     why = "no convolution used them, so TF32 is probably off" + ("" if gpu else ", or the GPU predates Ampere")
-    return Cause(message, why, f"{TF32.advise(())}; or {half}", remedies=(TF32, MIXED_PRECISION), kernels=kernels)
+    return Cause(message, why, f"{TF32.advise(scope)}; or {half}", remedies=(TF32, MIXED_PRECISION), kernels=kernels)
 
 
 def _is_blocked_otherwise(op: Operation) -> bool:
@@ -140,7 +167,12 @@ def _explain(case: _Fp32Case, ops: list[Operation]) -> Suspect:
     if case is _Fp32Case.PLAIN_ALGORITHM:
         better = listed(support.TENSOR_ALGORITHMS[op.kind][0] for op in ops)
         return Suspect("the algorithm has no TF32 form", f"{where}use {better}; or {half}", only_half)
+    if case is _Fp32Case.ONLY_TRIED:
+        why = "autotuning ran TF32 plans and kept none: either they were slower, or the program asks for full precision"
+        return Suspect(why, f"if it does, {TF32.advise(ops)}; or {half}", (TF32, MIXED_PRECISION))
     if case is _Fp32Case.PASSED_OVER:
         why = "TF32 is allowed, and a plain kernel was preferred for these shapes"
+        if not all(map(_shows_tf32_allowed, ops)):
+            why = "others do use TF32, so either a plain kernel was preferred for these, or they ask for full precision"
         return Suspect(why, f"for more speed, {half}", only_half)
     return Suspect(_WHY_OFF[case], f"{where}{TF32.advise(ops)}; or {half}", (TF32, MIXED_PRECISION))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Severity, Verdict
+from cudnnaudit.rules.prospects import missing_switches
 from cudnnaudit.rules.rule import Cause, Symptom, rule
 from cudnnaudit.rules.selection import advisable, subject
 
@@ -39,4 +40,5 @@ def inconsistent_plan(run: Run) -> Iterator[Cause]:
             "look for what changes between the calls: a TF32, math-type or deterministic setting, the memory that is "
             "free for a workspace, or pointer alignment",
             ops,
+            remedies=missing_switches([op for op in ops if not op.on_tensor_cores]),
         )

@@ -2,10 +2,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from cudnnaudit.evidence.habits import is_channels_last
 from cudnnaudit.model.audit import Operation, Run
-from cudnnaudit.model.names import Evidence, KernelRole, Layout, Purpose, Severity, Verdict
+from cudnnaudit.model.names import TENSORRT, Evidence, KernelRole, Layout, Purpose, Severity, Verdict
 from cudnnaudit.model.wording import percent
 from cudnnaudit.remedies.channels_last import CHANNELS_LAST
+from cudnnaudit.remedies.pad import PAD, round_channels
+from cudnnaudit.remedies.rebuild_engine import REBUILD_ENGINE
+from cudnnaudit.remedies.remedy import Scope
+from cudnnaudit.rules.convolution.suspects import Suspect
+from cudnnaudit.rules.prospects import after_launches
 from cudnnaudit.rules.rule import Cause, Symptom, rule
 from cudnnaudit.rules.selection import advisable, subject
 
@@ -26,7 +32,8 @@ def layout_transposes(run: Run) -> Iterator[Cause]:
 
     1×1 convolutions that cuDNN hands to cuBLAS need no conversion, and are not counted. With a profile,
     the finding costs what the layout kernels took, and only convolutions that launched a transpose count. Under
-    2% of the GPU's time it is a note.
+    2% of the GPU's time it is a note. Where the data is channels-last already, cuDNN's copies have other causes:
+    channel counts, or strides.
     """
     ops = [op for op in advisable(run.convolutions) if op.on_tensor_cores and _is_transposed(op)]
     if all(op.problem.is_thin for op in ops):
@@ -34,25 +41,44 @@ def layout_transposes(run: Run) -> Iterator[Cause]:
     names = {name for op in ops for name in op.kernels}
     kernels = [k for k in run.kernels if k.role is KernelRole.LAYOUT and (k.name in names or k.unclaimed_calls)]
     loose_us = sum(kernel.unclaimed_us for kernel in kernels if kernel.purpose is Purpose.TRANSPOSE)
+    has_nchw_data = bool(ops) or not (is_channels_last(run) or run.framework == TENSORRT)
     if ops:
         message = f"{subject(ops)} on Tensor Cores with NCHW data"
     elif loose_us > _NOTICEABLE * run.gpu_time_us and _has_loose_tensor_kernels(run):
-        message = "Tensor Core convolutions convert their data between NCHW and NHWC"
+        conversion = "between NCHW and NHWC" if has_nchw_data else "to other formats"
+        message = f"Tensor Core convolutions convert their data {conversion}"
     else:
         return
     cost = sum(op.layout_us for op in ops) + sum(kernel.unclaimed_us for kernel in kernels)
     if cost:
         message += f": layout kernels take {percent(cost / run.gpu_time_us)} of the GPU's time"
-    yield Cause(
+    why, fix, remedies = _explain(run, ops, has_nchw_data=has_nchw_data)
+    cause = Cause(
         message,
-        "Tensor Core kernels work on NHWC, so cuDNN converts these tensors on every call",
-        CHANNELS_LAST.advise(ops),
+        why,
+        fix,
         ops,
         severity=Severity.NOTE if 0 < cost < _NOTICEABLE * run.gpu_time_us else None,
-        remedies=(CHANNELS_LAST,),
+        remedies=remedies,
         kernels=kernels,
         cost_us=cost or None,
     )
+    yield after_launches(run, cause)
+
+
+def _explain(run: Run, ops: list[Operation], *, has_nchw_data: bool) -> Suspect:
+    if has_nchw_data:
+        why = "Tensor Core kernels work on NHWC, so cuDNN converts these tensors on every call"
+        return Suspect(why, CHANNELS_LAST.advise(Scope.of_run(run, ops)), (CHANNELS_LAST,))
+    if run.framework == TENSORRT:
+        why = "TensorRT chooses each layer's format, and converts at the engine's ends and between layers that differ"
+        fix = (
+            "pass the engine's own formats (--inputIOFormats, --outputIOFormats), and keep neighbours in one precision"
+        )
+        return Suspect(why, fix, (REBUILD_ENGINE,))
+    why = "the data seems to be channels-last already, so cuDNN copies it for its channel counts or its strides"
+    fix = f"{round_channels(8)}, and keep inputs and filters packed; a cuDNN log shows which layers they are"
+    return Suspect(why, fix, (PAD,))
 
 
 def _has_loose_tensor_kernels(run: Run) -> bool:

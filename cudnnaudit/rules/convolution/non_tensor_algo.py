@@ -37,7 +37,7 @@ def non_tensor_algo(run: Run) -> Iterator[Cause]:
         algorithms = listed(algo_name(op.algo or "") for op in ops)
         why = f"tensor-op math is set, but there is no Tensor Core form of {algorithms}"
         if tuned:
-            yield suspects.passed_over(message, why, suspects.WON_AUTOTUNING, ops)
+            yield suspects.passed_over(run, message, why, suspects.WON_AUTOTUNING, ops)
             continue
         better = listed(support.TENSOR_ALGORITHMS[op.kind][0] for op in ops)
         fix = f"use {better}, or let cudnnFindConvolution*Algorithm choose"
@@ -45,4 +45,4 @@ def non_tensor_algo(run: Run) -> Iterator[Cause]:
         if suspect:
             why += f". Possible cause: {suspect.why}"
             fix += f"; if the framework chooses, {suspect.fix}"
-        yield Cause(message, why, fix, ops, remedies=(AUTOTUNE,))
+        yield Cause(message, why, fix, ops, remedies=(AUTOTUNE, *(suspect.remedies if suspect else ())))

@@ -36,7 +36,7 @@ def non_tensor_engine(run: Run) -> Iterator[Cause]:
     for suspect, ops in grouped(found, _diagnose):
         message = f"{subject(ops)} ran on an engine without Tensor Cores"
         why = f"there is no Tensor Core note on engine {listed(sorted({op.engine or 0 for op in ops}))}"
-        yield suspects.passed_over(message, why, suspect, ops)
+        yield suspects.passed_over(run, message, why, suspect, ops)
 
 
 def _engine_decided(op: Operation) -> bool:

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from cudnnaudit.evidence.verdicts import judge_by_plan
 from cudnnaudit.model.audit import Operation, Run
-from cudnnaudit.model.names import Api, Severity, Verdict
+from cudnnaudit.model.names import PYTORCH, TENSORRT, Api, Severity, Verdict
 from cudnnaudit.model.problems import HALF_TYPES
 from cudnnaudit.model.wording import counted, listed, type_name
 from cudnnaudit.remedies.autotune import AUTOTUNE
 from cudnnaudit.remedies.channels_last import CHANNELS_LAST
-from cudnnaudit.remedies.remedy import Remedy
+from cudnnaudit.remedies.remedy import Remedy, Scope
 from cudnnaudit.rules.convolution import suspects
+from cudnnaudit.rules.prospects import may_gain_from_channels_last
 from cudnnaudit.rules.rule import Cause, rule
 from cudnnaudit.rules.selection import grouped, missed, missed_kernels, subject
 
@@ -38,7 +39,7 @@ def non_tensor_kernel(run: Run) -> Iterator[Cause]:
         permitted = "Tensor Cores were permitted, and " if is_logged else ""
         why = f"{permitted}cuDNN launched a plain kernel"
         message = f"{subject(ops)} ran a kernel without Tensor Cores"
-        yield suspects.passed_over(message, why, suspect, ops)
+        yield suspects.passed_over(run, message, why, suspect, ops)
     yield from _without_shapes(run, [op for op in found if not op.problem.channels])
 
 
@@ -54,14 +55,29 @@ def _without_shapes(run: Run, ops: list[Operation]) -> Iterator[Cause]:
     types = listed(type_name(t) for t in (*(k.classification.input_type for k in loose), *(op.dtype for op in ops)))
     message = f"{counted(len(kernels), f'{types} convolution kernel')} ran without Tensor Cores"
     why = "these kernels read half-precision data and compute with plain multiply-adds"
-    fix = f"{AUTOTUNE.advise(ops or run.convolutions)}, and use channels-last data with channels in multiples of 8"
-    remedies: tuple[Remedy, ...] = (AUTOTUNE, CHANNELS_LAST)
+    fix, remedies = _untried(run, ops)
     limit = next(filter(None, map(suspects.limit_3d, run.convolutions)), None)
     if limit:
         why, fix, remedies = f"{why}. Likely cause: {limit.why}", limit.fix, limit.remedies
     elif not run.convolutions or ops:
-        fix += "; a cuDNN log, or a trace with record_shapes=True, shows which layers they are"
+        or_trace = ", or a trace with record_shapes=True," if run.framework in (None, PYTORCH) else ""
+        fix += f"; a cuDNN log{or_trace} shows which layers they are"
     cause = Cause(message, why, fix, ops, remedies=remedies, kernels=loose)
     if all(kernel.classification.is_fallback for kernel in kernels) and cause.share(run) < _FIRST_LAYER_SHARE:
         cause = replace(cause, why=f"{why}, as is usual for a first layer", severity=Severity.NOTE)
     yield cause
+
+
+def _untried(run: Run, ops: list[Operation]) -> tuple[str, tuple[Remedy, ...]]:
+    fixes: list[str] = []
+    remedies: list[Remedy] = []
+    known = ops or run.convolutions
+    if not (run.framework == TENSORRT or (known and all(map(AUTOTUNE.is_in_use, known)))):
+        fixes.append(AUTOTUNE.advise(Scope.of_run(run, known)))
+        remedies.append(AUTOTUNE)
+    if run.framework != TENSORRT and may_gain_from_channels_last(run, ops):
+        fixes.append("use channels-last data with channels in multiples of 8")
+        remedies.append(CHANNELS_LAST)
+    else:
+        fixes.append("check that channel counts are multiples of 8")
+    return ", and ".join(fixes), tuple(remedies)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cudnnaudit.families.convolution import support
-from cudnnaudit.model.audit import Operation
+from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import PYTORCH, Layout, Severity
 from cudnnaudit.remedies.align_pointers import ALIGN_POINTERS
 from cudnnaudit.remedies.autotune import AUTOTUNE
@@ -14,6 +14,7 @@ from cudnnaudit.remedies.channels_last import CHANNELS_LAST
 from cudnnaudit.remedies.pad import PAD, round_channels
 from cudnnaudit.remedies.remedy import Remedy
 from cudnnaudit.remedies.upgrade_cudnn import UPGRADE_CUDNN
+from cudnnaudit.rules.prospects import may_gain_from_channels_last
 from cudnnaudit.rules.rule import Cause
 
 
@@ -50,7 +51,7 @@ def likeliest(op: Operation) -> Suspect | None:
             "split the batch so that every tensor stays under 2^31 elements",
         )
     if not ALIGN_POINTERS.is_in_use(op):
-        return Suspect("a data pointer is not 16-byte aligned", ALIGN_POINTERS.advise(()), (ALIGN_POINTERS,))
+        return Suspect("a data pointer is not 16-byte aligned", ALIGN_POINTERS.advise([op]), (ALIGN_POINTERS,))
     if problem.layout is Layout.STRIDED:
         return Suspect("the input is neither packed NCHW nor packed NHWC", "copy it into a packed layout first")
     if not (PAD.is_in_use(op) or problem.is_thin):
@@ -73,14 +74,21 @@ def tuned_or_suspect(op: Operation) -> Suspect | None:
     return WON_AUTOTUNING if op.tuned else likeliest(op)
 
 
-def passed_over(message: str, why: str, found: Suspect | None, operations: Sequence[Operation]) -> Cause:
+def untried(run: Run, why: str, operations: Sequence[Operation]) -> Suspect:
+    """What is left to try where the input shows no cause. The operations were not autotuned."""
+    if may_gain_from_channels_last(run, operations):
+        return Suspect(why, f"{AUTOTUNE.advise(operations)}, or try channels-last data", (AUTOTUNE, CHANNELS_LAST))
+    return Suspect(why, AUTOTUNE.advise(operations), (AUTOTUNE,))
+
+
+def passed_over(run: Run, message: str, why: str, found: Suspect | None, operations: Sequence[Operation]) -> Cause:
     """The finding where cuDNN could have used Tensor Cores, and chose not to."""
     if found is WON_AUTOTUNING:
         return Cause(message, f"{why}; {found.why}", found.fix, operations, Severity.NOTE)
     if found:
         return Cause(message, f"{why}. Likely cause: {found.why}", found.fix, operations, remedies=found.remedies)
-    fix = f"{AUTOTUNE.advise(operations)}, or try channels-last data"
-    return Cause(message, why, fix, operations, remedies=(AUTOTUNE, CHANNELS_LAST))
+    left = untried(run, why, operations)
+    return Cause(message, why, left.fix, operations, remedies=left.remedies)
 
 
 def _lacks_room_to_transpose(op: Operation) -> bool:

@@ -5,13 +5,24 @@ from typing import TYPE_CHECKING
 
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.gpu import Gpu
-from cudnnaudit.model.names import MATMUL, Purpose, Severity, Verdict
+from cudnnaudit.model.names import MATMUL, PYTORCH, TENSORRT, Purpose, Severity, Verdict
 from cudnnaudit.model.wording import counted
 from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
 from cudnnaudit.remedies.remedy import Scope
 from cudnnaudit.remedies.tf32 import TF32, TF32_COST
+from cudnnaudit.rules.prospects import after_launches
 from cudnnaudit.rules.rule import Cause, rule
-from cudnnaudit.rules.selection import grouped, may_have_tensor_cores, missed_kernels, products, subject
+from cudnnaudit.rules.selection import (
+    all_layers,
+    grouped,
+    low_precisions,
+    may_have_tensor_cores,
+    missed_kernels,
+    products,
+    subject,
+)
+from cudnnaudit.rules.tensorrt.nouns import LAYER_NOUNS
+from cudnnaudit.rules.tensorrt.options import in_half
 
 if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Kernel
@@ -32,7 +43,8 @@ def fp32_matmul(run: Run) -> Iterator[Cause]:
     precision (`torch.autocast`).
 
     Products with a side of 16 or less are not reported, and neither are those for which cuBLAS was allowed TF32 and
-    preferred a plain kernel. If you chose full FP32 on purpose, pass `--ignore fp32-matmul`.
+    preferred a plain kernel. If you chose full FP32 on purpose, pass `--ignore fp32-matmul`. In a TensorRT engine
+    that is built for FP32, it is a note.
     """
     fp32 = [op for op in products(run) if op.problem.operand_type == "float32"]
     # A trace does not record the switch, but one product on Tensor Cores shows that the process has it on.
@@ -43,12 +55,28 @@ def fp32_matmul(run: Run) -> Iterator[Cause]:
 
     plain = [op for op in fp32 if op.tensor_cores is Verdict.NO and not _is_thin(run, op)]
     for gpu, ops in grouped((op for op in plain if had_no_tf32(op) or _lacks_tf32(op.gpu)), lambda op: op.gpu):
-        yield _cause(subject(ops), gpu, Scope.of(ops), operations=ops)
+        yield after_launches(run, _cause(subject(ops), gpu, Scope.of_run(run, ops), operations=ops))
     kernels = [] if fp32 else _plain_kernels(run)
     if kernels:
         gpu = run.inputs[kernels[0].input].gpu
-        scope = Scope(families=frozenset({MATMUL}), gpu=gpu)
-        yield _cause(counted(len(kernels), "FP32 matrix kernel"), gpu, scope, kernels=kernels)
+        scope = Scope.of_run(run)._replace(families=frozenset({MATMUL}), gpu=gpu)
+        yield after_launches(run, _cause(counted(len(kernels), "FP32 matrix kernel"), gpu, scope, kernels=kernels))
+    yield from _in_engines(run)
+
+
+def _in_engines(run: Run) -> Iterator[Cause]:
+    for engine in run.engines:
+        own = [op for op in all_layers(run, engine) if op.family == MATMUL]
+        plain = [op for op in own if op.tensor_cores is Verdict.NO and not _is_thin(run, op)]
+        if plain and not low_precisions(run, engine):
+            yield Cause(
+                f"{counted(len(plain), f'FP32 {LAYER_NOUNS[MATMUL]}')} ran without Tensor Cores",
+                "the engine is built for FP32, and TensorRT timed no TF32 tactic faster, or had none",
+                in_half(Scope.of_run(run, plain)),
+                plain,
+                Severity.NOTE,
+                (MIXED_PRECISION,),
+            )
 
 
 def _lacks_tf32(gpu: Gpu | None) -> bool:
@@ -65,7 +93,12 @@ def _plain_kernels(run: Run) -> list[Kernel]:
     """Of a profile that does not say which operator launched them."""
     gemms = [kernel for kernel in run.kernels if kernel.purpose is Purpose.GEMM]
     # Where convolutions have no TF32 either, these may well be 1×1 convolutions, which another switch governs.
-    if run.engines or missed_kernels(run, ["float32"]) or any(kernel.input_type == "tf32" for kernel in gemms):
+    if (
+        run.engines
+        or run.framework == TENSORRT
+        or missed_kernels(run, ["float32"])
+        or any(kernel.input_type == "tf32" for kernel in gemms)
+    ):
         return []
     return [
         kernel
@@ -84,7 +117,9 @@ def _cause(
 ) -> Cause:
     half = MIXED_PRECISION.advise(scope)
     tf32 = f"{TF32.advise(scope)}, {TF32_COST}"
-    why = "TF32 is off for matrix products, which is PyTorch's and cuBLAS's default"
+    why = "TF32 is off for matrix products"
+    if scope.framework in (None, PYTORCH):
+        why += ", which is PyTorch's and cuBLAS's default"
     remedies = [TF32, MIXED_PRECISION]
     if gpu is None:
         why, fix = f"{why}; or the GPU predates Ampere", f"on Ampere or newer, {tf32}; or {half}"

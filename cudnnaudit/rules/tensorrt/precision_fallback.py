@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import ATTENTION, CONVOLUTION, MATMUL, Severity, Verdict
 from cudnnaudit.model.wording import counted, listed, type_name
-from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
+from cudnnaudit.remedies.rebuild_engine import REBUILD_ENGINE
+from cudnnaudit.remedies.remedy import Scope
 from cudnnaudit.rules.rule import Cause, rule
 from cudnnaudit.rules.selection import all_layers, grouped, low_precisions
 from cudnnaudit.rules.tensorrt.nouns import LAYER_NOUNS
+from cudnnaudit.rules.tensorrt.options import in_half, more_workspace, pin_to_half
 
 if TYPE_CHECKING:
     from cudnnaudit.model.engines import TensorRTEngine
@@ -38,6 +40,7 @@ def precision_fallback(run: Run) -> Iterator[Cause]:
 
     Rebuild on an idle GPU with more workspace, and add `--fp16` to an INT8 build. An engine counts as FP16 or INT8 if
     its build log says so, or if any of those layers is: trtexec prints `Precision: FP32` for every loaded engine.
+    From TensorRT 11 on the model sets the types, so convert the model instead.
     """
     for engine in run.engines:
         types = low_precisions(run, engine)
@@ -52,8 +55,8 @@ def precision_fallback(run: Run) -> Iterator[Cause]:
                 why = _WHY_SMALL[family]
                 yield Cause(message, why, "nothing to change, unless the layer is costly", ops, Severity.NOTE)
             else:
-                why, fix = _explain(engine, types, ops, is_fp32=is_fp32)
-                yield Cause(message, why, fix, ops)
+                why, fix = _explain(engine, types, Scope.of_run(run, ops), is_fp32=is_fp32)
+                yield Cause(message, why, fix, ops, remedies=(REBUILD_ENGINE,))
 
 
 def _is_small(op: Operation) -> bool:
@@ -73,15 +76,15 @@ def _is_fp32(op: Operation) -> bool:
     return op.problem.operand_type == "float32"
 
 
-def _explain(engine: TensorRTEngine, types: set[str], ops: list[Operation], *, is_fp32: bool) -> tuple[str, str]:
+def _explain(engine: TensorRTEngine, types: set[str], scope: Scope, *, is_fp32: bool) -> tuple[str, str]:
     why, fixes = "the builder timed it fastest among the tactics that it could use", ["rebuild on an idle GPU"]
     if engine.lacked_workspace:
         why += ", and the log says that some lacked workspace"
-        fixes.insert(0, "raise the workspace (--memPoolSize=workspace:MIB)")
+        fixes.insert(0, more_workspace(scope))
     if not is_fp32:
-        fixes.append(_PADDING[ops[0].family])
+        fixes.append(_PADDING[scope.operations[0].family])
     elif "float16" not in types:
-        fixes.insert(0, f"add {MIXED_PRECISION.how(ops)}, so that layers without INT8 scales need not use FP32")
+        fixes.insert(0, f"{in_half(scope)}, so that layers without INT8 scales need not use FP32")
     else:
-        fixes.append("if accuracy allows, pin the layer with --precisionConstraints=obey --layerPrecisions=NAME:fp16")
+        fixes.append(f"if accuracy allows, {pin_to_half(scope)}")
     return why, "; ".join(fixes)

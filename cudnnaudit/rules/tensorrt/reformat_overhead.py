@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from cudnnaudit.model.audit import Run
 from cudnnaudit.model.names import Severity
 from cudnnaudit.model.wording import counted, duration, percent
+from cudnnaudit.remedies.rebuild_engine import REBUILD_ENGINE
 from cudnnaudit.rules.rule import Cause, rule
 
 if TYPE_CHECKING:
-    from cudnnaudit.model.engines import Layer
+    from cudnnaudit.model.engines import Layer, TensorRTEngine
 
 _LARGE, _NOTICEABLE = 0.1, 0.05
 """Of the engine's time: for a warning, and for a note."""
@@ -45,11 +46,19 @@ def reformat_overhead(run: Run) -> Iterator[Cause]:
             f"{counted(len(reformats), 'reformat layer')} took {percent(total / engine.time_us)} of the engine's time",
             "they only copy data: "
             + ", ".join(f"{duration(costs[cause])} {cause}" for cause in ranked if costs[cause]),
-            _CAUSES[ranked[0]],
+            _fix(engine, ranked[0]),
+            remedies=(REBUILD_ENGINE,),
             severity=None if total > _LARGE * engine.time_us else Severity.NOTE,
             kernels=[kernel for kernel in run.kernels if kernel.input == engine.input and kernel.name in names],
             is_ranked=False,
         )
+
+
+def _fix(engine: TensorRTEngine, cause: str) -> str:
+    at_the_ends = next(iter(_CAUSES))
+    if cause == at_the_ends and {"--inputIOFormats", "--outputIOFormats"} <= engine.options:
+        return "make the formats that you pass those of the engine's first and last layers"
+    return _CAUSES[cause]
 
 
 def _cause(layer: Layer, working: list[Layer]) -> str:

@@ -1,11 +1,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from cudnnaudit.model.audit import Run
 from cudnnaudit.model.names import CONVOLUTION, Severity
 from cudnnaudit.model.wording import counted, duration, listed, type_name
+from cudnnaudit.remedies.rebuild_engine import REBUILD_ENGINE
 from cudnnaudit.rules.rule import MINOR_SHARE, Cause, rule
 from cudnnaudit.rules.tensorrt.nouns import LAYER_NOUNS
 
@@ -70,7 +72,10 @@ def _causes(run: Run, engine: TensorRTEngine, slower: list[_Choice], total: floa
     if unexplained:
         fix = "rebuild on an idle GPU with a larger --avgTiming, and check that no layer is pinned to its precision"
         is_minor = sum(c.gain_us - (c.reformats_us or 0) for c in unexplained) < MINOR_SHARE * total
-        yield _cause(run, engine, unexplained, "reformats do not explain it", fix, Severity.NOTE if is_minor else None)
+        cause = _cause(
+            run, engine, unexplained, "reformats do not explain it", fix, Severity.NOTE if is_minor else None
+        )
+        yield replace(cause, remedies=(REBUILD_ENGINE,))
     explained = [choice for choice in slower if choice.may_be_explained]
     if explained:
         fix = "nothing to change, unless the neighbouring layers can take the same precision"

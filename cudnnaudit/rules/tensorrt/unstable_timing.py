@@ -1,17 +1,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from cudnnaudit.model.audit import Run
 from cudnnaudit.model.names import Severity
 from cudnnaudit.model.wording import duration, listed, percent
+from cudnnaudit.remedies.rebuild_engine import REBUILD_ENGINE
 from cudnnaudit.rules.rule import Cause, rule
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.engines import TensorRTEngine
 
 _VARIATION = 0.1
 """The standard deviation of an inference's time, over its mean."""
 _SKEW = 0.05
 """The part of the time by which means exceed medians."""
-_FIX = "stop other users of the GPU, a desktop too; lock its clocks; pass --useSpinWait; then build and time again"
 
 
 @rule("unstable-timing", Severity.WARNING)
@@ -36,4 +40,14 @@ def unstable_timing(run: Run) -> Iterator[Cause]:
             where = f", most in {listed(worst, most=3)}" if worst else ""
             signs.append(f"rare slow calls take {percent(total / engine.time_us)} of the layers' time{where}")
         if signs:
-            yield Cause("the engine's timings are unstable", "; ".join(signs), _FIX, input=engine.input)
+            message = "the engine's timings are unstable"
+            yield Cause(message, "; ".join(signs), _fix(engine), remedies=(REBUILD_ENGINE,), input=engine.input)
+
+
+def _fix(engine: TensorRTEngine) -> str:
+    steps = ["stop other users of the GPU, a desktop too", "lock its clocks"]
+    if engine.spins is None:
+        steps.append("turn trtexec's spin-wait on, if it is off")
+    elif not engine.spins:
+        steps.append("leave out --noSpinWait" if "--noSpinWait" in engine.options else "pass --useSpinWait")
+    return "; ".join([*steps, "then build and time again"])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from cudnnaudit.model.audit import Run
 from cudnnaudit.model.gpu import Gpu
-from cudnnaudit.model.names import Severity, Verdict
+from cudnnaudit.model.names import PYTORCH, Severity, Verdict
 from cudnnaudit.model.wording import counted, listed
 from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
 from cudnnaudit.remedies.remedy import Scope
@@ -42,11 +42,13 @@ def emulated_precision(run: Run) -> Iterator[Cause]:
         message = f"{listed(parts)} ran in a precision that {gpu.name} only emulates"
         if gpu.has_tensor_cores:
             why = "BF16 needs Ampere or newer; here each value is converted to FP32, and Tensor Cores stay idle"
-            fix = f"use FP16 in place of BF16 ({MIXED_PRECISION.how(Scope.of(found)._replace(gpu=gpu))})"
+            code = MIXED_PRECISION.how(Scope.of_run(run, found)._replace(gpu=gpu))
+            fix = f"use FP16 in place of BF16 ({code})" if code else "use FP16 in place of BF16"
             yield Cause(message, why, fix, found, remedies=(MIXED_PRECISION,), kernels=loose)
         else:
             why = "it has no Tensor Cores, so it carries out their instructions, and BF16, on its plain units"
-            yield Cause(message, why, "compute in FP32: remove autocast and .half()", found, kernels=loose)
+            how = ": remove autocast and .half()" if run.framework in (None, PYTORCH) else ""
+            yield Cause(message, why, f"compute in FP32{how}", found, kernels=loose)
 
 
 def _emulates(kernel: Kernel, gpu: Gpu) -> bool:

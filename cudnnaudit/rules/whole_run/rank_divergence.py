@@ -4,10 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from cudnnaudit.evidence.ranks import label
+from cudnnaudit.families.attention.problem import MATH
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import ATTENTION, CONVOLUTION, MATMUL, Severity, Verdict
 from cudnnaudit.model.operations import Process
 from cudnnaudit.model.wording import counted, listed, type_name
+from cudnnaudit.remedies.fused_attention import FUSED_ATTENTION
+from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
+from cudnnaudit.remedies.remedy import Remedy
+from cudnnaudit.remedies.tf32 import TF32
+from cudnnaudit.rules.prospects import missing_switches
 from cudnnaudit.rules.rule import Cause, Caveat, rule
 from cudnnaudit.rules.selection import advisable, grouped, subject
 
@@ -78,7 +84,8 @@ def _divergences(run: Run, operations: Sequence[Operation]) -> Iterator[Cause]:
         ops = [run.operations[index] for index in sorted(ids)]
         others = [run.operations[index] for index in sorted(peers[processes[0]])]
         message = f"{_named(run, processes)} ran {subject(ops)} without Tensor Cores, unlike the other processes"
-        yield Cause(message, f"{_difference(ops, others) or _guess(ops)}; {_WAITING}", _ALIGN, ops)
+        why = f"{_difference(ops, others) or _guess(ops)}; {_WAITING}"
+        yield Cause(message, why, _ALIGN, ops, remedies=_remedies(ops, others))
     for ids, processes in _alike({process: frozenset(op.id for op, _ in found) for process, found in slow.items()}):
         ops = [run.operations[index] for index in sorted(ids)]
         factor = max(each for _, each in slow[processes[0]])
@@ -87,6 +94,17 @@ def _divergences(run: Run, operations: Sequence[Operation]) -> Iterator[Cause]:
         why = "; ".join(filter(None, (difference, f"a call takes up to {factor:.1f} times as long", _WAITING)))
         may_be_tuning = ops[0].family == CONVOLUTION and not difference
         yield Cause(message, why, _RETUNE if may_be_tuning else _ALIGN, ops)
+
+
+def _remedies(ops: list[Operation], others: list[Operation]) -> tuple[Remedy, ...]:
+    """What the other processes have, and this one lacks."""
+    if any(op.backend == MATH for op in ops):
+        return (FUSED_ATTENTION,)
+    is_fp32 = all(op.dtype == "float32" for op in ops)
+    if is_fp32 and all(op.problem.is_half for op in others):
+        return (MIXED_PRECISION,)
+    seems_off = is_fp32 and not _difference(ops, others) and not any(map(TF32.is_in_use, ops))
+    return missing_switches(ops) or ((TF32,) if seems_off else ())
 
 
 def _guess(ops: list[Operation]) -> str:

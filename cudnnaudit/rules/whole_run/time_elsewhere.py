@@ -1,21 +1,32 @@
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
+from cudnnaudit.evidence.habits import is_compiled, is_training
 from cudnnaudit.model.audit import Run
-from cudnnaudit.model.names import Purpose, Severity
+from cudnnaudit.model.names import JAX, MXNET, PYTORCH, TENSORFLOW, Purpose, Severity
 from cudnnaudit.model.wording import family_plural, listed, percent
+from cudnnaudit.remedies.channels_last import CHANNELS_LAST
+from cudnnaudit.remedies.remedy import Remedy, Scope
+from cudnnaudit.rules.prospects import may_gain_from_channels_last
 from cudnnaudit.rules.rule import Cause, Gate, KnownBy, rule
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.kernels import Kernel
 
 _WORTH_NAMING = 0.05
 _KERNELS_NAMED = 3
-_FIXES = {
-    Purpose.NORMALISATION: "fold batch norm into the convolutions for inference; in training, go channels-last",
-    Purpose.COPY: "avoid copies between layers (.contiguous(), torch.cat, casts), or fuse them with torch.compile",
-    Purpose.ELEMENTWISE: "fuse the elementwise operations, as torch.compile does",
-    Purpose.COMMUNICATION: "overlap communication with computation, or use larger batches",
+_BATCH_NORM = re.compile(r"batch_?norm|\bbn_|_bn_|\d+bn_", re.I)
+_COMPILERS = {
+    PYTORCH: "torch.compile",
+    JAX: "jax.jit",
+    MXNET: "hybridize()",
+    TENSORFLOW: "tf.function(jit_compile=True)",
 }
+_LOOK = "look at these kernels first"
 
 
 @rule("time-elsewhere", Severity.NOTE, gate=Gate.NEVER, known_by=KnownBy.IDENTITY)
@@ -40,8 +51,38 @@ def time_elsewhere(run: Run) -> Iterator[Cause]:
     named = ", ".join(f"{purpose} {percent(part)}" for purpose, part in ranked if part >= _WORTH_NAMING)
     leading = ranked[0][0]
     largest = [kernel for kernel in run.kernels if kernel.purpose is leading and kernel.unclaimed_us][:_KERNELS_NAMED]
-    fix = _FIXES.get(leading, "look at these kernels first")
-    yield Cause(_message(run, share), f"the rest goes to {named}", fix, kernels=largest, is_ranked=False)
+    fixes, remedies = _fixes(run, leading, largest)
+    fix = "; or ".join(fixes) or _LOOK
+    yield Cause(
+        _message(run, share), f"the rest goes to {named}", fix, remedies=remedies, kernels=largest, is_ranked=False
+    )
+
+
+def _fixes(run: Run, leading: Purpose, largest: Sequence[Kernel]) -> tuple[list[str], list[Remedy]]:
+    fixes: list[str] = []
+    remedies: list[Remedy] = []
+    if leading is Purpose.COMMUNICATION:
+        fixes.append("overlap communication with computation, or use larger batches")
+    if leading is Purpose.COPY:
+        examples = (
+            ".contiguous(), torch.cat, casts" if run.framework == PYTORCH else "transposes, concatenations, casts"
+        )
+        fixes.append(f"avoid copies between layers ({examples})")
+    if leading is Purpose.NORMALISATION and any(_BATCH_NORM.search(kernel.name) for kernel in largest):
+        if not is_training(run):
+            fixes.append("for inference, fold batch norm into the convolutions")
+        elif may_gain_from_channels_last(run):
+            fixes.append(CHANNELS_LAST.advise(Scope.of_run(run, run.convolutions)))
+            remedies.append(CHANNELS_LAST)
+    if leading in (Purpose.NORMALISATION, Purpose.COPY, Purpose.ELEMENTWISE) and not is_compiled(run):
+        fixes.append(f"fuse these operations{_compiler(run.framework)}")
+    return fixes, remedies
+
+
+def _compiler(framework: str | None) -> str:
+    if framework is None:
+        return f" ({PYTORCH}: {_COMPILERS[PYTORCH]})"
+    return f", as {_COMPILERS[framework]} does" if framework in _COMPILERS else ""
 
 
 def _message(run: Run, share: float) -> str:

@@ -29,6 +29,8 @@ def _describe(source: Input) -> str:
     facts = []
     if source.cudnn_version:
         facts.append(f"cuDNN {source.cudnn_version}")
+    if source.cublas_version:
+        facts.append(f"cuBLAS {source.cublas_version}")
     if source.gpu:
         facts.append(source.gpu.name)
     elif source.format != "environment":

@@ -1,0 +1,30 @@
+"""trtexec's options, as each version spells them. Source: sampleOptions.cpp of each."""
+
+from __future__ import annotations
+
+from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
+from cudnnaudit.remedies.remedy import Scope
+
+_MEMORY_POOLS = (8, 4)
+"""This version also brought --layerPrecisions."""
+
+
+def in_half(scope: Scope) -> str:
+    code = MIXED_PRECISION.how(scope)
+    return f"convert the model to FP16 ({code}), and build again" if scope.is_strongly_typed else f"build with {code}"
+
+
+def more_workspace(scope: Scope) -> str:
+    return f"raise the workspace ({'--workspace=MIB' if _is_old(scope) else '--memPoolSize=workspace:MIB'})"
+
+
+def pin_to_half(scope: Scope) -> str:
+    if scope.is_strongly_typed:
+        return "give the layer FP16 inputs and weights in the model"
+    if _is_old(scope):
+        return "pin the layer to FP16 with ILayer::setPrecision"
+    return "pin the layer with --precisionConstraints=obey --layerPrecisions=NAME:fp16"
+
+
+def _is_old(scope: Scope) -> bool:
+    return scope.tensorrt is not None and scope.tensorrt < _MEMORY_POOLS
