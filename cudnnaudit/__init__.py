@@ -1,4 +1,4 @@
-"""Did your convolutions run on Tensor Cores? Audits cuDNN logs and GPU profiles, and says what to change."""
+"""Did your GPU work run on Tensor Cores? Audits cuDNN and cuBLAS logs and GPU profiles, and says what to change."""
 
 from __future__ import annotations
 

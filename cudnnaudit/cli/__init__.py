@@ -36,4 +36,4 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="cudnnaudit")
 def main() -> None:
-    """Did your convolutions run on Tensor Cores? If not, why, and what to change."""
+    """Did your convolutions, matrix products and attention run on Tensor Cores? If not, why, and what to change."""
