@@ -13,8 +13,10 @@ from typing import Any
 from cudnnaudit.errors import InputError
 from cudnnaudit.model.events import Device
 from cudnnaudit.model.profiles import Launch, Profile
+from cudnnaudit.model.wording import counted
 from cudnnaudit.readers.interface import Contents, OpenInput
 from cudnnaudit.readers.limits import plausible_us
+from cudnnaudit.readers.nsys_timelines import read_capture
 from cudnnaudit.readers.source import Source
 from cudnnaudit.readers.totals import NO_KERNELS, Totals
 
@@ -65,8 +67,10 @@ def _profile(source: Source) -> Profile:
 
 
 def _nsys(database: sqlite3.Connection, tables: set[str]) -> Profile:
+    timelines, closed_graphs = read_capture(database)
+    on_graphs = (_on_closed_graphs(closed_graphs),) if closed_graphs else ()
     if "CUPTI_ACTIVITY_KIND_KERNEL" not in tables:
-        return Profile("nsys-sqlite", remarks=(NO_KERNELS,))
+        return Profile("nsys-sqlite", timelines=timelines, remarks=on_graphs or (NO_KERNELS,))
     calls = {(row[0], row[1]): row[2:] for row in _optional(database, _NSYS_CALLS)}
     totals = Totals()
     launches: list[Launch] = []
@@ -92,7 +96,14 @@ def _nsys(database: sqlite3.Connection, tables: set[str]) -> Profile:
         epoch_us=start[0][0] / 1000 if start else None,
         processes=frozenset(processes),
         replayed=replayed,
-        remarks=() if totals.kernels() else (NO_KERNELS,),
+        timelines=timelines,
+        remarks=on_graphs if on_graphs or totals.kernels() else (NO_KERNELS,),
+    )
+
+
+def _on_closed_graphs(count: int) -> str:
+    return (
+        f"the kernels of {counted(count, 'replay')} of CUDA graphs are not in it; record with --cuda-graph-trace=node"
     )
 
 
