@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import sys
@@ -14,7 +15,8 @@ from cudnnaudit.evidence.gpus import parse_gpu
 from cudnnaudit.model.wording import listed, suggestion
 
 FAIL_ON = ("error", "warning", "note", "never")
-_KEYS = ("gpu", "select", "ignore", "fail-on", "baseline")
+_PERCENTAGES = ("max-slowdown", "max-step-slowdown")
+_KEYS = ("gpu", "select", "ignore", "fail-on", "baseline", *_PERCENTAGES)
 # A file without its section is not parsed, so that a fault elsewhere in it cannot stop an audit.
 _SECTIONS = {"pyproject.toml": r"""tool["']?\s*\.\s*["']?cudnnaudit|^\[tool\]""", "setup.cfg": r"^\[cudnnaudit\]"}
 # Under the other file's heading, settings would be passed over in silence.
@@ -30,6 +32,22 @@ class Settings(NamedTuple):
     ignore: tuple[str, ...] = ()
     fail_on: str | None = None
     baseline: str | None = None
+    max_slowdown: float | None = None
+    max_step_slowdown: float | None = None
+    """Both are fractions: 0.1 for 10%."""
+
+
+def parse_percentage(text: str) -> float:
+    """0.1 for `10` or `10%`."""
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        number = math.nan
+    if math.isnan(number) or number < 0:
+        raise UsageError("give a percentage, such as 10 or 2.5%")
+    if 0 < number < 1 and not text.endswith("%"):
+        raise UsageError(f"{text} could be a fraction or a percentage; write {number * 100:g}% or {text}%")
+    return number / 100
 
 
 def find_settings(folder: str | os.PathLike[str] = ".") -> Settings:
@@ -90,7 +108,8 @@ def _checked(section: Any, folder: str) -> Settings:
         if key not in _KEYS:
             raise UsageError(f"unknown setting {key!r}: {_hint(key, _KEYS)}")
         words = value if isinstance(value, list) and key in ("select", "ignore") else [value]
-        if not all(isinstance(word, str) or (key == "gpu" and type(word) in (int, float)) for word in words):
+        takes_number = key in ("gpu", *_PERCENTAGES)
+        if not all(isinstance(word, str) or (takes_number and type(word) in (int, float)) for word in words):
             raise UsageError(f"{key} takes text, not {value!r}")
     gpu, fail_on, baseline = (str(values.get(key, "")) or None for key in ("gpu", "fail-on", "baseline"))
     if gpu:
@@ -98,4 +117,12 @@ def _checked(section: Any, folder: str) -> Settings:
     if fail_on and fail_on not in FAIL_ON:
         raise UsageError(f"unknown fail-on {fail_on!r}: {_hint(fail_on, FAIL_ON)}")
     select, ignore = (rules.resolve(values.get(key)) for key in ("select", "ignore"))
-    return Settings(gpu, select, ignore, fail_on, baseline and os.path.join(folder, baseline))
+    limits = (_percentage(values, key) for key in _PERCENTAGES)
+    return Settings(gpu, select, ignore, fail_on, baseline and os.path.join(folder, baseline), *limits)
+
+
+def _percentage(values: Mapping[str, object], key: str) -> float | None:
+    try:
+        return parse_percentage(str(values[key])) if key in values else None
+    except UsageError as error:
+        raise UsageError(f"{key}: {error}") from None

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import math
 import sys
 
 import click
@@ -9,7 +8,9 @@ from cudnnaudit.cli import console, options
 from cudnnaudit.cli.output import Output
 from cudnnaudit.cli.output import options as output_options
 from cudnnaudit.compare.api import diff
-from cudnnaudit.settings import find_settings
+from cudnnaudit.errors import UsageError
+from cudnnaudit.model.comparison import MAX_SLOWDOWN, MAX_STEP_SLOWDOWN
+from cudnnaudit.settings import find_settings, parse_percentage
 
 
 def _steps(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[int, int] | None:
@@ -21,16 +22,15 @@ def _steps(_context: click.Context, _option: click.Parameter, text: str | None) 
     return int(counts[0]), int(counts[-1])
 
 
-def _percentage(_context: click.Context, _option: click.Parameter, text: str) -> float:
+def _percentage(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
     try:
-        number = float(text.removesuffix("%"))
-    except ValueError:
-        number = math.nan
-    if math.isnan(number) or number < 0:
-        raise click.BadParameter("give a percentage, such as 10 or 2.5%")
-    if 0 < number < 1 and not text.endswith("%"):
-        raise click.BadParameter(f"{text} could be a fraction or a percentage; write {number * 100:g}% or {text}%")
-    return number / 100
+        return None if text is None else parse_percentage(text)
+    except UsageError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _first_set(*limits: float | None, default: float) -> float:
+    return next((limit for limit in limits if limit is not None), default)
 
 
 @click.command("diff")
@@ -42,10 +42,14 @@ def _percentage(_context: click.Context, _option: click.Parameter, text: str) ->
 @click.option(
     "--max-slowdown",
     metavar="PERCENT",
-    default="10%",
-    show_default=True,
     callback=_percentage,
-    help="Exit 1 above this.",
+    help=f"Exit 1 if the total of kernels or layers grows by more. Default: {MAX_SLOWDOWN:.0%}.",
+)
+@click.option(
+    "--max-step-slowdown",
+    metavar="PERCENT",
+    callback=_percentage,
+    help=f"Exit 1 if a step's elapsed time grows by more. Default: {MAX_STEP_SLOWDOWN:.0%}, as host time is noisy.",
 )
 @options.gpu
 @output_options
@@ -53,7 +57,8 @@ def command(
     before: str,
     after: str,
     steps: tuple[int, int] | None,
-    max_slowdown: float,
+    max_slowdown: float | None,
+    max_step_slowdown: float | None,
     gpu: str | None,
     output: Output,
 ) -> None:
@@ -62,13 +67,18 @@ def command(
     Each is a file or a folder of what `check` reads, with the text of torch.utils.collect_env beside it if you have it.
 
     \b
-    Exit 1: an operation lost Tensor Cores, or the total is too much slower.
+    Exit 1: an operation lost Tensor Cores, or the total or a step is too much slower.
          3: the runs have nothing to compare.
     """
+    settings = find_settings()
+    limit = _first_set(max_slowdown, settings.max_slowdown, default=MAX_SLOWDOWN)
+    # What the kernels are allowed must not fail as part of the step.
+    step_limit = _first_set(max_step_slowdown, settings.max_step_slowdown, default=max(MAX_STEP_SLOWDOWN, limit))
     with console.progress_bar() as progress:
-        found = diff(before, after, steps=steps, gpu=gpu or find_settings().gpu, progress=progress)
+        found = diff(before, after, steps=steps, gpu=gpu or settings.gpu, progress=progress)
     output.emit(found, (source for side in (found.before, found.after) for source in side.inputs))
     if not found.compared:
         console.complain("nothing to compare: both runs need operations of one family, or times of the same kind")
         sys.exit(console.Exit.NOTHING_TO_AUDIT)
-    sys.exit(console.Exit.FINDINGS if found.lost_tensor_cores or found.is_slower(max_slowdown) else console.Exit.PASSED)
+    has_failed = found.lost_tensor_cores or found.is_slower(limit) or found.is_step_slower(step_limit)
+    sys.exit(console.Exit.FINDINGS if has_failed else console.Exit.PASSED)

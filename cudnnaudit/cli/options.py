@@ -39,7 +39,7 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--isolated", is_flag=True, help="Read no settings from pyproject.toml or setup.cfg.")
     @functools.wraps(command)
     def bundled(isolated: bool, **rest: Any) -> None:
-        values = {key: rest.pop(key) for key in Settings._fields}
+        values = {key: rest.pop(key) for key in Settings._fields if key in rest}
         given = {key: value for key, value in values.items() if value not in (None, ())}
         for key in ("select", "ignore"):
             if key in given:

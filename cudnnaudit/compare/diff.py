@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from cudnnaudit.compare import alignment, environment, noise, notes, patterns
 from cudnnaudit.compare.alignment import Pair
 from cudnnaudit.compare.changes import find_changes
+from cudnnaudit.compare.elapsed import compare_steps
 from cudnnaudit.compare.granularity import Granularity
 from cudnnaudit.compare.items import take_apart
 from cudnnaudit.compare.matches import Match, totals
@@ -40,6 +41,8 @@ def compare(
         diagnosis = patterns.name_pattern(matches, changes)
     else:
         diagnosis = patterns.name_untimed_pattern(matches, changes)
+    step = None if per_item else compare_steps(before, after, steps)
+    diagnosis = patterns.with_gaps(diagnosis, step)
     around = environment.differences(before, after)
     return Comparison(
         before=_side(before, steps.counts[0], before_us),
@@ -50,8 +53,13 @@ def compare(
         environment=around.ranked,
         changes=changes,
         purposes=_by_purpose(matches),
-        notes=(*notes.on_environment(around), *notes.on_runs(before, after, granularity, matches, steps)),
-        compared=compared,
+        notes=(
+            *notes.on_environment(around),
+            *(() if per_item else notes.on_step(before, after, step)),
+            *notes.on_runs(before, after, granularity, matches, steps),
+        ),
+        compared=compared or int(step is not None),
+        step=step,
     )
 
 

@@ -10,6 +10,7 @@ from cudnnaudit.compare.granularity import Granularity
 from cudnnaudit.compare.matches import Match
 from cudnnaudit.compare.steps import StepCounts
 from cudnnaudit.compare.subject import LATENCY, LAYERS, Subject
+from cudnnaudit.model.comparison import StepChange
 from cudnnaudit.model.wording import counted, listed
 
 _LEAST_STEPS = 3
@@ -47,6 +48,13 @@ def on_runs(
     if basis:
         yield from _on_overruled_marks((before, after), steps)
     yield from _on_inputs((before, after))
+
+
+def on_step(before: Subject, after: Subject, step: StepChange | None) -> Iterator[str]:
+    if step and step.doubts:
+        yield f"Host time is not compared: {'; '.join(step.doubts)}."
+    elif step is None and before.run.steps and after.run.steps:
+        yield "Elapsed times are not compared, since nothing tells how many steps they cover; give that with --steps."
 
 
 def _on_families(subjects: Sequence[Subject], granularity: Granularity) -> Iterator[str]:
@@ -93,5 +101,7 @@ def _on_inputs(subjects: Sequence[Subject]) -> Iterator[str]:
     if partial:
         yield f"Only part of the GPU's time is listed in {listed(partial)}."
     for subject in subjects:
+        if subject.run.steps:  # Without a timeline, a remark only says that there are no kernels.
+            yield from (f"{subject.name}: {remark}." for profile in subject.profiles for remark in profile.remarks)
         yield from subject.run.refusals
         yield from subject.run.omissions

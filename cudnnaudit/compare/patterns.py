@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cudnnaudit.compare.changes import LEAST_BLIND_CHANGE, LEAST_CHANGE
 from cudnnaudit.compare.matches import Match, totals
-from cudnnaudit.model.comparison import Change, Pattern
+from cudnnaudit.model.comparison import Change, Pattern, StepChange, StepPart
 from cudnnaudit.model.engines import Latency
 from cudnnaudit.model.wording import duration, listed, percent
 
@@ -83,6 +83,18 @@ def name_untimed_pattern(matches: Sequence[Match], changes: Sequence[Change]) ->
     if not matches:
         return Diagnosis(Pattern.NOTHING, "both runs need operations of one family, or times of the same kind")
     return Diagnosis(Pattern.WITHOUT_TIMES if changes else Pattern.NO_CHANGE, "there are no times to compare")
+
+
+def with_gaps(of_kernels: Diagnosis, step: StepChange | None) -> Diagnosis:
+    """Where the kernels show no change, the time between them may."""
+    if of_kernels.pattern not in (Pattern.NO_CHANGE, Pattern.NOTHING) or step is None:
+        return of_kernels
+    if step.explanation and step.cause is not StepPart.KERNELS:
+        is_slower = step.after_us > step.before_us
+        return Diagnosis(Pattern.SLOWER_BETWEEN if is_slower else Pattern.FASTER_BETWEEN, step.explanation)
+    if of_kernels.pattern is Pattern.NOTHING:
+        return Diagnosis(Pattern.TOTAL_ONLY, "the runs share no kernels, so only their steps are compared")
+    return of_kernels
 
 
 def _outliers(excess: float, unstable: Sequence[Change]) -> Diagnosis:

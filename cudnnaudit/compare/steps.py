@@ -36,6 +36,8 @@ class StepCounts(NamedTuple):
     cut: tuple[bool, bool] = (False, False)
     """The run starts or ends within a step, so some items lack up to one step's calls."""
     is_guess: bool = False
+    is_agreed: bool = False
+    """The calls that both runs share bear out the two counts."""
 
     def covered_by(self, pair: Pair) -> tuple[float, float]:
         """The steps that an item's calls cover in each run."""
@@ -94,16 +96,18 @@ def _reconciled(
         shared_calls = [(old.calls, new.calls) for old, new in pairs if old and new and old.calls and new.calls]
         implied = sorted(Fraction(calls[other] * counts[sure], calls[sure]) for calls in shared_calls)
         agreed = _agreed(implied, counts[other], is_marked=bool(runs[other].marked))
-    if agreed:
-        # A fraction means that the surer run has more steps than was guessed.
-        sure_is_guessed = not (runs[sure].given or runs[sure].marked)
-        if agreed.denominator == 1 or sure_is_guessed:
-            counts[sure] *= agreed.denominator
-            counts[other] = agreed.numerator
+    # A fraction means that the surer run has more steps than was guessed.
+    sure_is_guessed = not (runs[sure].given or runs[sure].marked)
+    is_agreed = False
+    if agreed and (agreed.denominator == 1 or sure_is_guessed):
+        counts[sure] *= agreed.denominator
+        counts[other] = agreed.numerator
+        is_agreed = True
     return StepCounts(
         counts=(counts[_BEFORE], counts[_AFTER]),
         cut=(runs[_BEFORE].is_cut(counts[_BEFORE]), runs[_AFTER].is_cut(counts[_AFTER])),
         is_guess=not (agreed or runs[other].given or runs[other].marked),
+        is_agreed=is_agreed,
     )
 
 

@@ -8,7 +8,11 @@ from typing import NamedTuple
 from cudnnaudit.model.audit import Input
 from cudnnaudit.model.names import Word
 from cudnnaudit.model.schema import SCHEMA_VERSION
+from cudnnaudit.model.wording import duration
 
+MAX_SLOWDOWN = 0.1
+MAX_STEP_SLOWDOWN = 1.0
+"""Host time is noisy, so by default a step must take twice as long."""
 _LEAST_SHARED_CHANGE = 0.01
 """Parts of a smaller change of the total would be huge, and mean nothing."""
 
@@ -26,6 +30,25 @@ class Pattern(Word):
     WITHOUT_TIMES = "changed plans"
     NOTHING = "nothing to compare"
     TOTAL_ONLY = "only the total is known"
+    SLOWER_BETWEEN = "slower between kernels"
+    FASTER_BETWEEN = "faster between kernels"
+
+
+class StepPart(Word):
+    """What a step's elapsed time is spent on: kernels, or one of the things that the GPU waits for."""
+
+    KERNELS = "kernels"
+    LAUNCHES = "launches"
+    LOADER = "loader"
+    COPIES = "copies"
+    """On the GPU and on the host."""
+    SYNCS = "syncs"
+    SET_UP = "set-up"
+    HOST = "host"
+
+    @property
+    def noun(self) -> str:
+        return {"loader": "the loader", "syncs": "synchronisations", "host": "other host work"}.get(self, str(self))
 
 
 class Difference(NamedTuple):
@@ -62,6 +85,44 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True)
+class StepPartChange:
+    name: StepPart
+    before_us: float
+    after_us: float
+
+    @property
+    def delta_us(self) -> float:
+        return self.after_us - self.before_us
+
+
+@dataclass(frozen=True, slots=True)
+class StepChange:
+    """The elapsed time of a step in both runs."""
+
+    before_us: float
+    after_us: float
+    before_gpu_busy: float
+    after_gpu_busy: float
+    is_untraced: bool
+    """The times were measured without the profiler, and the traces' gaps are fitted to them."""
+    cause: StepPart | None
+    """The part that changed the step most. None within the noise, and for host time that is in doubt."""
+    parts: tuple[StepPartChange, ...]
+    """They add up to the step. The largest change comes first."""
+    doubts: tuple[str, ...] = ()
+    """Why the runs say nothing of host time."""
+
+    @property
+    def explanation(self) -> str | None:
+        if self.cause is None:
+            return None
+        delta_us = next(part.delta_us for part in self.parts if part.name is self.cause)
+        if delta_us > 0:
+            return f"the time went to {self.cause.noun} ({duration(delta_us)} more a step)"
+        return f"the gain came from {self.cause.noun} ({duration(-delta_us)} less a step)"
+
+
+@dataclass(frozen=True, slots=True)
 class Side:
     """One of the runs that are compared."""
 
@@ -93,6 +154,7 @@ class Comparison:
     notes: tuple[str, ...] = ()
     compared: int = 0
     """How many things there were to compare."""
+    step: StepChange | None = None
 
     def __post_init__(self) -> None:
         # A change is made before the totals are known, so it learns its share here.
@@ -113,11 +175,22 @@ class Comparison:
         return after / before if before and after else None
 
     @property
+    def step_ratio(self) -> float | None:
+        """After over before, of a step's elapsed time. None without timelines whose steps can be counted."""
+        return self.step.after_us / self.step.before_us if self.step else None
+
+    @property
     def lost_tensor_cores(self) -> list[Change]:
         return [change for change in self.changes if change.lost_tensor_cores]
 
     def is_slower(self, max_slowdown: float) -> bool:
         return (self.total_ratio or 0) > 1 + max_slowdown
+
+    def is_step_slower(self, max_step_slowdown: float = MAX_STEP_SLOWDOWN) -> bool:
+        """Never where host time is in doubt."""
+        if self.step is None or self.step.doubts:
+            return False
+        return self.step.after_us > (1 + max_step_slowdown) * self.step.before_us
 
     def share(self, change: Change) -> float | None:
         """Its part in the total change; negative where it works against that. None where the total stays put."""

@@ -5,13 +5,13 @@ from __future__ import annotations
 from cudnnaudit.model.assessment import Standing
 from cudnnaudit.model.comparison import Comparison, Pattern, Series
 
-_SLOWER = (Pattern.ALL_SLOWER, Pattern.FEW_SLOWER, Pattern.MANY_SLOWER, Pattern.OUTLIERS)
+_SLOWER = (Pattern.ALL_SLOWER, Pattern.FEW_SLOWER, Pattern.MANY_SLOWER, Pattern.OUTLIERS, Pattern.SLOWER_BETWEEN)
 
 
 def comparison_standing(comparison: Comparison) -> Standing:
     if comparison.lost_tensor_cores:
         return Standing.ERROR
-    if comparison.pattern in _SLOWER:
+    if comparison.pattern in _SLOWER or comparison.is_step_slower():
         return Standing.WARNING
     return Standing.GOOD if comparison.compared else Standing.UNKNOWN
 

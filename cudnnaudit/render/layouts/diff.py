@@ -5,7 +5,7 @@ from __future__ import annotations
 from cudnnaudit.model.assessment.comparison import comparison_standing
 from cudnnaudit.model.comparison import Change, Comparison, Difference, Side
 from cudnnaudit.model.wording import counted, duration
-from cudnnaudit.render.layouts import changes
+from cudnnaudit.render.layouts import changes, step_change
 from cudnnaudit.render.page import Block, Column, Group, Masthead, Medium, Page, Remarks, Table, Text
 
 _PURPOSES_LISTED = 5
@@ -15,10 +15,14 @@ def page(comparison: Comparison) -> Page:
     headline = _headline(comparison)
     pattern = Text(f"{comparison.pattern}: {comparison.explanation}", wraps=True)
     total = Change(name="everything", before_us=comparison.before.time_us, after_us=comparison.after.time_us, status="")
+    steps = [comparison.step] if comparison.step else []
+    on_step = [step_change.sentence(step, already_said=comparison.explanation) for step in steps]
+    opening = [Text(headline, is_bold=True), pattern, *(Text(line, wraps=True) for line in on_step)]
     blocks: list[Block] = [
         _sides(comparison),
-        Group([Text(headline, is_bold=True), pattern], medium=Medium.TERMINAL),
+        Group(opening, medium=Medium.TERMINAL),
         _environment(comparison),
+        *map(step_change.table, steps),
         _purposes(comparison),
         changes.chart("One step, before and after", [total, *comparison.purposes[: changes.CHARTED]]),
         changes.chart("The largest changes", comparison.changes[: changes.CHARTED]),
@@ -27,6 +31,7 @@ def page(comparison: Comparison) -> Page:
     ]
     summary = [
         f"{comparison.pattern.capitalize()}: {comparison.explanation}.",
+        *on_step,
         f"Before: {_describe(comparison.before)}",
         f"After: {_describe(comparison.after)}",
     ]
@@ -37,6 +42,9 @@ def _headline(comparison: Comparison) -> str:
     sentences = []
     if comparison.total_ratio:
         sentences.append(f"After takes {comparison.total_ratio:.2f} times the {comparison.basis} of before.")
+    step = comparison.step
+    if step and not step.doubts and (step.cause or comparison.is_step_slower()):
+        sentences.append(f"A step takes {comparison.step_ratio:.2f} times as long.")
     if comparison.lost_tensor_cores:
         sentences.append(f"{counted(len(comparison.lost_tensor_cores), 'operation')} lost Tensor Cores.")
     if sentences:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from cudnnaudit.model.comparison import Change, Comparison, Series, Side
+from cudnnaudit.model.comparison import Change, Comparison, Series, Side, StepChange
 from cudnnaudit.render.values import audit
 
 
@@ -15,6 +15,8 @@ def diff_document(found: Comparison) -> dict[str, Any]:
         "after": _side(found.after),
         "basis": found.basis,
         "total_ratio": found.total_ratio,
+        "step_ratio": found.step_ratio,
+        "step": _step(found.step) if found.step else None,
         **_findings(found),
         "environment": [each._asdict() for each in found.environment],
         "purposes": [{"name": c.name, "before_us": c.before_us, "after_us": c.after_us} for c in found.purposes],
@@ -39,6 +41,20 @@ def scaling_document(found: Series) -> dict[str, Any]:
 def _findings(found: Comparison) -> dict[str, Any]:
     changes = [_change(found, each) for each in found.changes]
     return {"pattern": str(found.pattern), "explanation": found.explanation, "changes": changes}
+
+
+def _step(step: StepChange) -> dict[str, Any]:
+    return {
+        "before_us": step.before_us,
+        "after_us": step.after_us,
+        "before_gpu_busy": step.before_gpu_busy,
+        "after_gpu_busy": step.after_gpu_busy,
+        "is_untraced": step.is_untraced,
+        "cause": str(step.cause) if step.cause else None,
+        "explanation": step.explanation,
+        "parts": [{"name": str(p.name), "before_us": p.before_us, "after_us": p.after_us} for p in step.parts],
+        "doubts": list(step.doubts),
+    }
 
 
 def _side(side: Side) -> dict[str, Any]:

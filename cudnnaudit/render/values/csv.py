@@ -15,6 +15,7 @@ _FINDING_KEYS = ("rule", "severity", "message", "fix")
 _OUTCOME_KEYS = ("rule", "severity", "message", "outcome", "reason")
 _GAIN_KEYS = ("fixes", "effect", "before_us", "after_us", "speedup", "error", "recommended")
 _CHANGE_KEYS = ("name", "before_us", "after_us", "status", "share", "certain", "lost_tensor_cores", "differences")
+_STEP_KEYS = ("cause", "before_us", "after_us", "before_gpu_busy", "after_gpu_busy", "doubts")
 
 
 def render_operations(run: Run) -> str:
@@ -35,11 +36,16 @@ def render_audit(audit: Audit) -> str:
 
 
 def render_diff(document: Mapping[str, Any]) -> str:
+    """A row for each change, each with the step's columns. A step that changed by itself gets a row of its own."""
+    step = document["step"] or {}
+    of_step = {"step_ratio": document["step_ratio"], **{f"step_{key}": step.get(key) for key in _STEP_KEYS}}
     rows = []
     for change in document["changes"]:
         differences = [f"{each['key']}: {each['before']} → {each['after']}" for each in change["differences"]]
-        rows.append({**change, "differences": differences})
-    return _table(_CHANGE_KEYS, rows)
+        rows.append({**change, "differences": differences, **of_step})
+    if not rows and step.get("cause"):
+        rows.append(of_step)
+    return _table((*_CHANGE_KEYS, *of_step), rows)
 
 
 def render_scaling(document: Mapping[str, Any]) -> str:

@@ -1,0 +1,145 @@
+"""Compares the elapsed time of a step, gaps included. docs/comparing.md states these thresholds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import isclose
+from typing import NamedTuple
+
+from cudnnaudit.compare.steps import StepCounts
+from cudnnaudit.compare.subject import Subject
+from cudnnaudit.model.comparison import StepChange, StepPart, StepPartChange
+from cudnnaudit.model.steps import Idle, Steps
+from cudnnaudit.model.wording import percent
+
+_HOST_NOISE = 1.4
+"""The traced steps of two identical runs differed by 27%."""
+_KERNEL_NOISE = 0.03
+_LEAST_NEW_WAIT = 0.1
+"""A wait that at least doubles is no noise once it changes the step by this part."""
+_DISTINCT_WAITS = (StepPart.LOADER, StepPart.COPIES, StepPart.SYNCS)
+_SPOILING_SHARE = 1 / 3
+"""With this part of a run's time spent outside warm steps, the rest cannot be told."""
+_COLD_SHARE_OF_CHANGE = 0.25
+_COUNT_TOLERANCE = 0.25
+"""Set-up and the end of an earlier step add kernels, so calls give the steps of a timeline only roughly."""
+_STRETCHED = (Idle.LAUNCHES, Idle.SYNCS, Idle.SET_UP, Idle.HOST)
+"""The gaps that a profiler makes longer."""
+
+
+class _Step(NamedTuple):
+    time_us: float
+    gpu_busy: float
+    parts: Mapping[StepPart, float]
+
+
+def compare_steps(before: Subject, after: Subject, counted: StepCounts) -> StepChange | None:
+    """None without a timeline on each side, or where the number of steps in them would be a guess."""
+    if not (before.run.steps and after.run.steps):
+        return None
+    subjects, timings = (before, after), (before.run.steps, after.run.steps)
+    counts = _counts(subjects, timings, counted)
+    if counts is None:
+        return None
+    is_untraced = all(timing.untraced_us for timing in timings)
+    old, new = (_step(timing, count, is_untraced=is_untraced) for timing, count in zip(timings, counts, strict=True))
+    doubts = () if is_untraced else tuple(_doubts(subjects, timings, (old, new)))
+    parts = [StepPartChange(name, old.parts[name], new.parts[name]) for name in StepPart]
+    parts = sorted((part for part in parts if part.before_us or part.after_us), key=lambda part: -abs(part.delta_us))
+    return StepChange(
+        before_us=old.time_us,
+        after_us=new.time_us,
+        before_gpu_busy=old.gpu_busy,
+        after_gpu_busy=new.gpu_busy,
+        is_untraced=is_untraced,
+        cause=_cause(old.time_us, new.time_us, parts, trusts_host=not doubts),
+        parts=tuple(parts),
+        doubts=doubts,
+    )
+
+
+def _counts(subjects: Sequence[Subject], timings: Sequence[Steps], counted: StepCounts) -> Sequence[float] | None:
+    """The steps in each timeline, such that a step is the same work in both."""
+    given = [subject.given_steps for subject in subjects if subject.given_steps]
+    if len(given) == len(subjects):
+        return given
+    own = [timing.count for timing in timings] if all(timing.is_counted for timing in timings) else None
+    first, second = map(_count_by_calls, subjects, timings, counted.counts)
+    if not (counted.is_agreed and first and second):
+        return own
+    if own and isclose(own[0] / own[1], first / second, rel_tol=_COUNT_TOLERANCE):
+        return own
+    return first, second
+
+
+def _count_by_calls(subject: Subject, timing: Steps, count: int) -> float | None:
+    """`count` is of all processes and all their calls; a timeline is of one process, and of its marked steps.
+
+    None where the timeline holds work that the calls do not show, such as whole CUDA graphs.
+    """
+    if count == subject.marked_steps:
+        return timing.count
+    calls = sum(kernel.calls for profile in subject.profiles for kernel in profile.kernels)
+    launches = round(timing.launches * timing.count)
+    return count * launches / calls if launches <= calls else None
+
+
+def _step(timing: Steps, count: float, *, is_untraced: bool) -> _Step:
+    time_us = timing.untraced_us if is_untraced and timing.untraced_us else timing.time_us
+    busy_us = min(timing.busy_us, time_us)
+    idle = _fitted(timing.idle_us, time_us - busy_us) if is_untraced else timing.idle_us
+    parts = {StepPart(str(cause)): idle_us for cause, idle_us in idle.items()}
+    # Kernels on several streams overlap, so their sum can exceed the time that they fill.
+    parts[StepPart.KERNELS] = max(min(timing.kernel_time_us, busy_us - timing.pageable_us), 0)
+    parts[StepPart.COPIES] += busy_us - parts[StepPart.KERNELS]
+    scale = timing.count / count
+    # To the nanosecond, which profilers resolve; below it are only the errors of sums.
+    return _Step(time_us * scale, busy_us / time_us, {name: round(part * scale, 3) for name, part in parts.items()})
+
+
+def _fitted(traced: Mapping[Idle, float], idle_us: float) -> dict[Idle, float]:
+    """Shares the idle time of an untraced step among the causes that the trace shows."""
+    fitted = dict.fromkeys(Idle, 0.0)
+    for cause in (Idle.LOADER, Idle.COPIES):
+        fitted[cause] = min(traced[cause], idle_us)
+        idle_us -= fitted[cause]
+    stretched_us = sum(traced[cause] for cause in _STRETCHED)
+    for cause in _STRETCHED:
+        fitted[cause] = traced[cause] * min(idle_us / stretched_us, 1) if stretched_us else 0.0
+    # The trace cannot tell what a step waited for beyond its own gaps.
+    fitted[Idle.HOST] += max(idle_us - stretched_us, 0)
+    return fitted
+
+
+def _doubts(subjects: Sequence[Subject], timings: Sequence[Steps], steps: Sequence[_Step]) -> Iterator[str]:
+    """Why the gaps of a run are not those of the program."""
+    shorter_us, longer_us = sorted(step.time_us for step in steps)
+    for label, subject, timing, step in zip(("before", "after"), subjects, timings, steps, strict=True):
+        cold_share = timing.cold_us / timing.time_us
+        makes_the_change = cold_share * step.time_us > _COLD_SHARE_OF_CHANGE * (longer_us - shorter_us)
+        paused_share = (timing.idle_us[Idle.HOST] + timing.idle_us[Idle.SET_UP]) / timing.time_us
+        is_marked = any(timeline.marks for profile in subject.profiles for timeline in profile.timelines)
+        if timing.is_logged:
+            yield f"the run {label} was logged, which stretches its gaps"
+        elif timing.seems_logged:
+            yield f"cuDNN's calls in the run {label} took the host as long as logged ones do"
+        elif timing.has_stacks and not all(each.has_stacks for each in timings):
+            yield f"only the run {label} recorded Python stacks, which slows the host"
+        elif cold_share > _SPOILING_SHARE or (makes_the_change and longer_us > _HOST_NOISE * shorter_us):
+            yield f"the run {label} is cold, with {percent(min(cold_share, 1))} of its time in first calls"
+        elif paused_share > _SPOILING_SHARE and not is_marked:
+            yield f"the run {label} marks no steps, and its long pauses may lie outside them"
+
+
+def _cause(before_us: float, after_us: float, parts: Sequence[StepPartChange], *, trusts_host: bool) -> StepPart | None:
+    """The part that did most to change the step, if that is beyond its noise."""
+    shorter_us, longer_us = sorted((before_us, after_us))
+    leader = next((part for part in parts if part.delta_us * (after_us - before_us) > 0), None)
+    if leader is None:
+        return None
+    moved_us = min(abs(leader.delta_us), longer_us - shorter_us)
+    if leader.name is StepPart.KERNELS:
+        return leader.name if moved_us > _KERNEL_NOISE * shorter_us else None
+    has_doubled = abs(leader.delta_us) >= min(leader.before_us, leader.after_us)
+    is_new_wait = leader.name in _DISTINCT_WAITS and has_doubled and moved_us > _LEAST_NEW_WAIT * shorter_us
+    return leader.name if trusts_host and (is_new_wait or longer_us > _HOST_NOISE * shorter_us) else None
