@@ -55,8 +55,9 @@ def compare(
         purposes=_by_purpose(matches),
         notes=(
             *notes.on_environment(around),
-            *(() if per_item else notes.on_step(before, after, step)),
             *notes.on_runs(before, after, granularity, matches, steps),
+            *(() if per_item else notes.on_step(before, after, step)),
+            *notes.on_inputs((before, after)),
         ),
         compared=compared or int(step is not None),
         step=step,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from math import isclose
+from collections.abc import Mapping, Sequence
+from math import inf, isclose
 from typing import NamedTuple
 
 from cudnnaudit.compare.steps import StepCounts
@@ -43,7 +43,7 @@ def compare_steps(before: Subject, after: Subject, counted: StepCounts) -> StepC
         return None
     is_untraced = all(timing.untraced_us for timing in timings)
     old, new = (_step(timing, count, is_untraced=is_untraced) for timing, count in zip(timings, counts, strict=True))
-    doubts = () if is_untraced else tuple(_doubts(subjects, timings, (old, new)))
+    doubts = () if is_untraced else _doubts(subjects, timings, (old, new))
     parts = [StepPartChange(name, old.parts[name], new.parts[name]) for name in StepPart]
     parts = sorted((part for part in parts if part.before_us or part.after_us), key=lambda part: -abs(part.delta_us))
     return StepChange(
@@ -111,24 +111,31 @@ def _fitted(traced: Mapping[Idle, float], idle_us: float) -> dict[Idle, float]:
     return fitted
 
 
-def _doubts(subjects: Sequence[Subject], timings: Sequence[Steps], steps: Sequence[_Step]) -> Iterator[str]:
-    """Why the gaps of a run are not those of the program."""
+def _doubts(subjects: Sequence[Subject], timings: Sequence[Steps], steps: Sequence[_Step]) -> tuple[str, ...]:
+    """Why the gaps of the runs are not those of the program."""
     shorter_us, longer_us = sorted(step.time_us for step in steps)
-    for label, subject, timing, step in zip(("before", "after"), subjects, timings, steps, strict=True):
+    change_us = longer_us - shorter_us if longer_us > _HOST_NOISE * shorter_us else inf
+    both_have_stacks = all(timing.has_stacks for timing in timings)
+
+    def doubt(subject: Subject, timing: Steps, step: _Step) -> str:
         cold_share = timing.cold_us / timing.time_us
-        makes_the_change = cold_share * step.time_us > _COLD_SHARE_OF_CHANGE * (longer_us - shorter_us)
         paused_share = (timing.idle_us[Idle.HOST] + timing.idle_us[Idle.SET_UP]) / timing.time_us
         is_marked = any(timeline.marks for profile in subject.profiles for timeline in profile.timelines)
         if timing.is_logged:
-            yield f"the run {label} was logged, which stretches its gaps"
-        elif timing.seems_logged:
-            yield f"cuDNN's calls in the run {label} took the host as long as logged ones do"
-        elif timing.has_stacks and not all(each.has_stacks for each in timings):
-            yield f"only the run {label} recorded Python stacks, which slows the host"
-        elif cold_share > _SPOILING_SHARE or (makes_the_change and longer_us > _HOST_NOISE * shorter_us):
-            yield f"the run {label} is cold, with {percent(min(cold_share, 1))} of its time in first calls"
-        elif paused_share > _SPOILING_SHARE and not is_marked:
-            yield f"the run {label} marks no steps, and its long pauses may lie outside them"
+            return "was logged, which stretches its gaps"
+        if timing.seems_logged:
+            return "may have been logged, since its cuDNN calls are as slow as logged ones"
+        if timing.has_stacks and not both_have_stacks:
+            return "alone recorded Python stacks, which slows the host"
+        if cold_share > _SPOILING_SHARE or cold_share * step.time_us > _COLD_SHARE_OF_CHANGE * change_us:
+            return f"is cold, with {percent(min(cold_share, 1))} of its time in first calls"
+        if paused_share > _SPOILING_SHARE and not is_marked:
+            return "marks no steps, and its long pauses may lie outside them"
+        return ""
+
+    before, after = map(doubt, subjects, timings, steps)
+    by_run = {"each run": before} if before == after else {"the run before": before, "the run after": after}
+    return tuple(f"{run} {why}" for run, why in by_run.items() if why)
 
 
 def _cause(before_us: float, after_us: float, parts: Sequence[StepPartChange], *, trusts_host: bool) -> StepPart | None:

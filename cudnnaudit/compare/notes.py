@@ -47,7 +47,6 @@ def on_runs(
         yield "The runs' calls do not agree on the number of steps, so it is a guess: give it with --steps."
     if basis:
         yield from _on_overruled_marks((before, after), steps)
-    yield from _on_inputs((before, after))
 
 
 def on_step(before: Subject, after: Subject, step: StepChange | None) -> Iterator[str]:
@@ -96,7 +95,7 @@ def _on_overruled_marks(subjects: Sequence[Subject], steps: StepCounts) -> Itera
             yield f"{subject.name} marks {marks}, but its calls make {count}; --steps overrides that."
 
 
-def _on_inputs(subjects: Sequence[Subject]) -> Iterator[str]:
+def on_inputs(subjects: Sequence[Subject]) -> Iterator[str]:
     partial = [source.path for subject in subjects for source in subject.run.inputs if source.is_partial]
     if partial:
         yield f"Only part of the GPU's time is listed in {listed(partial)}."

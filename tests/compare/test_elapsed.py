@@ -121,7 +121,7 @@ def test_times_without_the_profiler_are_preferred():
 @pytest.mark.parametrize(
     ("after", "why"),
     [
-        (program(gap_us=900, has_stacks=True), "only the run after recorded Python stacks"),
+        (program(gap_us=900, has_stacks=True), "the run after alone recorded Python stacks"),
         (program(first_us=20_000), "the run after is cold"),
         (program(gap_us=300, first_us=1200), "the run after is cold"),
         (program(gap_us=5000, is_marked=False), "the run after marks no steps"),
