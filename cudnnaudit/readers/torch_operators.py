@@ -19,6 +19,8 @@ from cudnnaudit.readers.limits import MAX_COUNT, plausible_dims, plausible_us
 MODULE_RANGE = "module: "
 """`watch` and `profile` put each module's call in a range of this name, followed by the module's."""
 _BACKWARD_NODE = "autograd::engine::evaluate_function: "
+_COMPILED_REGION = "CompiledFunction"
+"""Its backward pass is one node, which has its sequence number."""
 _NAMED_OPERATOR = re.compile(r"\w+::\w+|triton_\w+")
 """Not the autograd nodes and compiled regions that enclose them."""
 
@@ -58,6 +60,7 @@ class OperatorCollector:
         self._every: list[Operator] = []
         self._nodes: list[Operator] = []
         self._modules: list[Operator] = []
+        self._regions: list[Operator] = []
         self._arguments: dict[tuple[bytes, ...], tuple[Argument, ...]] = {}
 
     def add_operator(self, event: TraceEvent) -> None:
@@ -65,6 +68,8 @@ class OperatorCollector:
             name = event.name.removeprefix(_BACKWARD_NODE)
             self._nodes.append(span(event, name, sequence=_decode_number(event.args).sequence))
             return
+        if event.name == _COMPILED_REGION:
+            self._regions.append(span(event, event.name, sequence=_decode_number(event.args).sequence))
         is_wanted = self._is_wanted(event.name)
         is_listed = self._keeps_every and _NAMED_OPERATOR.fullmatch(event.name)
         if is_wanted or is_listed:
@@ -80,7 +85,8 @@ class OperatorCollector:
     def operators(self) -> tuple[Operator, ...]:
         if not self._modules:
             return tuple(_in_order(self._wanted))
-        return tuple(_named(self._wanted, self._modules, self._nodes))
+        named = _named([*self._wanted, *self._regions], self._modules, self._nodes)
+        return tuple(each for each in named if each.name != _COMPILED_REGION)
 
     def backward_nodes(self) -> tuple[Operator, ...]:
         return tuple(_in_order(self._nodes))

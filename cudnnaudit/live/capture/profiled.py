@@ -55,9 +55,11 @@ class ProfiledProgram:
         """Why there may be nothing to audit."""
         if self._running.having(Topic.JOINED):
             return "the program's steps left no trace and no log"
+        if self._running.having(Topic.ON_GPU):
+            return "the program reached the GPU, but no steps were found (`cudnnaudit run` logs even a single call)"
         if self._running.having(Topic.ON_CPU):
             return "the program never reached the GPU: its steps ran on the CPU"
-        return "the program never reached the GPU, or not for two steps (`cudnnaudit run` logs even a single call)"
+        return "the program never reached the GPU, or called neither cuDNN nor cuBLAS there"
 
     def wait(self) -> None:
         """Until there is enough to report. The program is then ended, unless it is to keep running."""
@@ -65,13 +67,13 @@ class ProfiledProgram:
         while reason is None and running.runs_on():
             reason = self._reason_to_report()
         if reason is None:
-            self._after_its_end()
+            if left := listed(str(process.pid) for process in running.strays()):
+                self.notes.append(f"The program left process {left} running, which was ended.")
+            self._end()
         elif not self._options.keep_running:
             if running.is_done:
                 running.halt()
-            self.status = running.program.status
-            running.stop(meanwhile=self._folder.enforce_cap)
-            self._folder.remove_empty_logs()
+            self._end()
         self._folder.enforce_cap()
         self.files = [*self._folder.traces(), *self._folder.logs()]
         self.notes += [*filter(None, [reason]), *running.notes, *self._blind_spots()]
@@ -83,13 +85,11 @@ class ProfiledProgram:
                 self._folder.enforce_cap()
             self.status = self._running.program.status
 
-    def _after_its_end(self) -> None:
+    def _end(self) -> None:
         running = self._running
         self.status = running.program.status
         if running.program.failure:
-            self.notes.append(f"The program {running.program.failure}.")
-        if left := listed(str(process.pid) for process in running.strays()):
-            self.notes.append(f"The program left process {left} running, which was ended.")
+            self.notes.insert(0, f"The program {running.program.failure}.")
         running.stop(meanwhile=self._folder.enforce_cap)
         self._folder.remove_empty_logs()
 
@@ -105,7 +105,7 @@ class ProfiledProgram:
             running.say(_ASIDE)
         if timeout is None and (self._options.keep_running or running.having(Topic.ASIDE)):
             return None
-        is_on_cpu = bool(running.having(Topic.ON_CPU)) and not has_joined
+        is_on_cpu = bool(running.having(Topic.ON_CPU)) and not (has_joined or running.having(Topic.ON_GPU))
         if is_on_cpu:
             running.say("the steps run on the CPU; waiting for some on a GPU")
         if timeout is None and self._has_lasted("cpu", is_on_cpu, _CPU_SECONDS):

@@ -18,6 +18,8 @@ class Topic(str, Enum):
     """The process only starts ranks."""
     ON_CPU = "on cpu"
     """It makes steps, but has not touched a GPU."""
+    ON_GPU = "on gpu"
+    """Its PyTorch has started on a GPU."""
     PROGRESS = "progress"
     NOTE = "note"
     ASIDE = "aside"
@@ -62,6 +64,10 @@ class Channel:
             return []
         self._read_to += len(whole + newline)
         return [Dispatch(process, Topic(topic), value) for process, topic, value in map(json.loads, whole.splitlines())]
+
+    def is_from_parent(self, topic: Topic) -> bool:
+        """Whether the parent of this process has sent such a dispatch."""
+        return any(each.process == os.getppid() and each.topic is topic for each in Channel(self.folder).receive())
 
     def post(self, name: str, value: object) -> None:
         """Of several that post under one name, the first wins."""

@@ -8,6 +8,7 @@ import os
 import struct
 import sys
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from .logs import loaded
@@ -76,7 +77,7 @@ class KernelRecorder:
     def _add_kernel(self, record: int) -> None:
         start, end, device, stream, correlation, name = _fields(_KERNEL_FIELDS, record)
         if name and 0 < start <= end:  # One that is still running has no times.
-            event = _event("kernel", ctypes.string_at(name), start, end)
+            event = _event("kernel", _demangled(ctypes.string_at(name)), start, end)
             links = {"correlation": correlation, "device": device, "stream": stream}
             self._events.append({**event, "pid": device, "tid": stream, "args": links})
 
@@ -96,6 +97,17 @@ def _fields(layout: struct.Struct, record: int) -> tuple[int, ...]:
 def _event(category: str, name: bytes, start_ns: int, end_ns: int) -> dict[str, Any]:
     times = {"ts": start_ns / 1000, "dur": (end_ns - start_ns) / 1000}
     return {"ph": "X", "cat": category, "name": name.decode(errors="replace"), **times}
+
+
+@cache
+def _demangled(name: bytes) -> bytes:
+    """As torch.profiler gives it. The few names that this allocates are never freed."""
+    with suppress(AttributeError, OSError):
+        demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+        demangle.restype = ctypes.c_char_p
+        if name.startswith(b"_Z"):
+            return demangle(name, None, None, ctypes.byref(ctypes.c_int())) or name
+    return name
 
 
 def _library() -> ctypes.CDLL:

@@ -48,6 +48,8 @@ class Sampler:
             time.sleep(_MODEL_SECONDS)
             if self._expects_steps():
                 return
+        if self._channel.is_from_parent(Topic.ON_GPU):  # A PyTorch program's helper.
+            return
         self._channel.send(Topic.JOINED, 1)
         atexit.register(self._end)  # CUPTI must not call into an interpreter that is shutting down.
         try:

@@ -78,18 +78,14 @@ class StepSession:
                 self._channel.send(Topic.ON_CPU)
             self._is_on_cpu = True
             return False
-        if self._is_helper():
+        # The child of a process that makes steps is its helper, unless both are ranks, as under Lightning.
+        if self._channel.is_from_parent(Topic.JOINED) and not surroundings.is_rank():
             self._calls.is_on = False
             return False
         self._member = os.getpid()
         self._channel.send(Topic.JOINED, surroundings.local_ranks())
         atexit.register(self._at_exit)
         return True
-
-    def _is_helper(self) -> bool:
-        """The child of a process that makes steps itself, unless both are ranks, as under Lightning."""
-        members = {each.process for each in self._channel.receive() if each.topic is Topic.JOINED}
-        return os.getppid() in members and not surroundings.is_rank()
 
     def _abandon(self) -> None:
         running, self._running = self._running, None

@@ -53,7 +53,7 @@ class _ProcessHook:
 
             self._session = StepSession(self._channel, self._request)
             self._session.begin()
-            torch.cuda._lazy_call(self.follow_kernels)  # As it starts on a GPU, in case it has no model.
+            torch.cuda._lazy_call(self._on_gpu)
         except Exception as error:  # Whatever this PyTorch lacks, its import must succeed.
             self._channel.send(Topic.NOTE, f"The steps of this PyTorch cannot be followed: {error!r}.")
 
@@ -74,6 +74,11 @@ class _ProcessHook:
 
         self._sampler = self._sampler or Sampler(self._channel, self._request, self._expects_steps)
         self._sampler.start()
+
+    def _on_gpu(self) -> None:
+        self._channel.send(Topic.ON_GPU)
+        if not self._expects_steps():
+            self.follow_kernels()
 
     def _expects_steps(self) -> bool:
         return self._session is not None and self._session.expects_steps()

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 _ROUND_STEPS = 8
 """A drained queue keeps the host from working ahead of the GPU. That costs a round one step at most."""
-_SHORTEST_ROUND_SECONDS = 0.2
+_MOST_ROUND_STEPS = 24
+"""A short program must last long enough to be traced."""
+_SHORTEST_ROUND_SECONDS = 0.1
 _LONGEST_ROUND_SECONDS = 4.0
 _AGREEMENT = 1.05
 """Two rounds in a row that are this close are warm."""
@@ -88,6 +90,6 @@ class Stopwatch(NamedTuple):
 
 
 def _round_steps(step_seconds: float, prefetch: Prefetch) -> int:
-    steps = max(_ROUND_STEPS, math.ceil(_SHORTEST_ROUND_SECONDS / step_seconds))
+    steps = min(max(_ROUND_STEPS, math.ceil(_SHORTEST_ROUND_SECONDS / step_seconds)), _MOST_ROUND_STEPS)
     steps = max(min(steps, int(_LONGEST_ROUND_SECONDS / step_seconds)), 1)
     return prefetch.whole_bursts(steps, step_seconds)

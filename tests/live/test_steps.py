@@ -1,0 +1,97 @@
+"""Finding steps and deciding that they are warm, on series of calls and a clock of our own."""
+
+import itertools
+
+import pytest
+
+from cudnnaudit.live.hook.steps import Beat, Boundary, StepFinder
+from cudnnaudit.live.hook.warmup import Prefetch, Stopwatch
+
+
+def boundaries(calls, *, has_optimizer=False, seconds=0.01):
+    """A capital is an optimizer's step, `*` a graph's replay, and any other letter a model's call."""
+    finder = StepFinder()
+    if has_optimizer:
+        finder.expect_training()
+    beats = (Beat.OPTIMIZER if call.isupper() else Beat.REPLAY if call == "*" else Beat.MODEL for call in calls)
+    return [finder.add(beat, calls[at], at * seconds) for at, beat in enumerate(beats)]
+
+
+@pytest.mark.parametrize(
+    ("before", "step"),
+    [
+        ("", "mbO"),
+        ("", "mb" * 8 + "O"),
+        ("", "gccbCcbG"),
+        ("", "gccbC" * 5 + "cbG"),
+        ("m" * 200, "mbO"),
+        ("", "m"),
+        ("", "ed"),
+        ("", "e" + "d" * 20),
+        ("a" * 5, "m"),
+        ("mbO" * 3, "*"),
+    ],
+    ids=[
+        "training",
+        "accumulation",
+        "GAN",
+        "five critic steps",
+        "validation first",
+        "inference",
+        "two models",
+        "generation",
+        "another model first",
+        "graphed training",
+    ],
+)
+def test_a_step_is_one_whole_cycle(before, step):
+    calls = before + step * 100
+    ends = [at for at, found in enumerate(boundaries(calls, has_optimizer=not calls.islower())) if found]
+    assert [later - earlier for earlier, later in itertools.pairwise(ends[-20:])] == [len(step)] * 19
+
+
+def test_validation_is_no_step_while_training_is_expected():
+    assert not any(boundaries("m" * 500, has_optimizer=True))
+    assert any(boundaries("m" * 500, has_optimizer=True, seconds=0.1))
+    found = boundaries("mbO" * 5 + "m" * 300 + "mbO" * 5, has_optimizer=True)
+    assert (found.count(Boundary.FIRST), found.count(Boundary.NEXT)) == (1, 8)
+
+
+def test_training_voids_the_inference_before_it():
+    assert boundaries("m" * 9 + "mbO" * 5).count(Boundary.FIRST) == 2
+
+
+def timed(durations, prefetch=None, compiles_at=()):
+    """The step's time, and the seconds that it took to learn it."""
+    clock, compiled = 0.0, 0
+    timing = Stopwatch(lambda: clock, lambda: compiled).warm_step_time(prefetch or Prefetch())
+    for step, duration in enumerate(durations):
+        try:
+            next(timing)
+        except StopIteration as end:
+            return end.value, clock
+        clock += duration
+        compiled += step in compiles_at
+    raise AssertionError("the steps never counted as warm")
+
+
+@pytest.mark.parametrize("seconds", [0.0001, 0.02, 1, 5])
+def test_even_steps_are_timed_soon(seconds):
+    found, took = timed([seconds] * 60)
+    assert found.step_seconds == pytest.approx(seconds) and found.is_steady and took <= 15
+
+
+def test_autotuning_and_late_compiling_are_waited_out():
+    found, _ = timed([0.5, 0.3, 0.1, 0.05, 0.05, 30] + [0.02] * 99, compiles_at={5})
+    assert found.step_seconds == pytest.approx(0.02) and found.is_steady
+
+
+def test_a_loaders_head_start_and_bursts_do_not_deceive():
+    found, _ = timed([0.01] * 24 + ([0.01] * 11 + [1.09]) * 20, Prefetch(workers=12, batches=24))
+    assert found.step_seconds == pytest.approx(0.1)
+    assert Prefetch(12, 24).traced_steps(0.1) == 12
+
+
+def test_steps_that_never_settle_are_timed_all_the_same():
+    found, took = timed(0.02 * 1.03**step for step in range(300))
+    assert not found.is_steady and took < 15
