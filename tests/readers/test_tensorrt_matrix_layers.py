@@ -43,7 +43,7 @@ def test_a_matrix_layer_has_the_sizes_that_its_tensors_prove(entry, expected):
 
 def test_plain_layers_of_an_fp32_engine_are_a_note():
     (finding,) = check(*engine(layer([(64, 256)], (64, 128), tactic=PLAIN_GEMM, form=FLOAT))).findings
-    assert (finding.rule, finding.severity, finding.fix) == ("fp32-matmul", "note", "build with --fp16")
+    assert (finding.rule, finding.severity) == ("fp32-matmul", "note") and "--fp16" in finding.fix
     assert not check(*engine(layer([(1, 256)], (1, 128), tactic=GEMV, form=FLOAT))).findings
 
 

@@ -17,6 +17,7 @@ COPIER = "void tensorTransformGeneric<__half, __half, float, true, false, false,
 NORM_NCHW = "void cudnn::bn_bw_1C11_kernel_new<__half, float, float2, 512, true, 1>(float)"
 NORM_NHWC = "void at::native::batch_norm_backward_elemt_channels_last_kernel<4, c10::Half, float>(int)"
 LAYER_NORM = "void at::native::vectorized_layer_norm_kernel<float, float>(int)"
+TF32_GEMM = "cutlass_80_tensorop_s1688gemm_64x64_16x6_tn_align4"
 HUGE = {"x": (8, 1, 572, 572), "w": (1, 1, 51, 51)}
 UNSTEADY = times(1, 1, 1, 3)
 
@@ -43,6 +44,7 @@ CASES = {
         None,
     ),
     "MXNet's log": ("default-math", [legacy(math=DEFAULT), summary((MXNET, 10))], "MXNET_CUDA_ALLOW", "tensor-op-math"),
+    "TF32 through cuBLAS": ("fp32-convolution", [summary((TF32_GEMM, 80), (PLAIN_FP32, 20))], "-TF32", None),
     "huge in FP32": ("slow-convolution", [trace(forward(PLAIN_FP32, dtype="float", **HUGE))], "FFT -half", "autotune"),
     "huge in FP16": ("slow-convolution", [trace(forward(PLAIN, **HUGE))], "FP32 -channels-last", "autotune"),
     "no spinning": ("unstable-timing", [UNSTEADY, console("Spin-wait: Disabled")], "--useSpinWait", "rebuild-engine"),

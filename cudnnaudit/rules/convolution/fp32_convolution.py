@@ -114,8 +114,8 @@ def _by_kernels(run: Run, kernels: list[Kernel]) -> Cause:
     message = f"{counted(len(kernels), 'FP32 convolution kernel')} ran without Tensor Cores"
     scope = Scope.of_run(run)
     half = MIXED_PRECISION.advise(scope)
-    if any(kernel.purpose.is_convolution and kernel.tensor_cores is Verdict.YES for kernel in run.kernels):
-        why = "other convolutions do use them, so a plain kernel was probably preferred for these shapes"
+    if any(map(_may_be_tensor_convolution, run.kernels)):
+        why = "other kernels do use them, so a plain kernel was probably preferred for these shapes"
         return Cause(
             message,
             why,
@@ -129,6 +129,12 @@ def _by_kernels(run: Run, kernels: list[Kernel]) -> Cause:
         return Cause(message, why, half, remedies=(MIXED_PRECISION,), kernels=kernels)
     why = "no convolution used them, so TF32 is probably off" + ("" if gpu else ", or the GPU predates Ampere")
     return Cause(message, why, f"{TF32.advise(scope)}; or {half}", remedies=(TF32, MIXED_PRECISION), kernels=kernels)
+
+
+def _may_be_tensor_convolution(kernel: Kernel) -> bool:
+    """cuDNN hands 1×1 convolutions to cuBLAS, so a TF32 product of no known operator may be one."""
+    is_loose_tf32 = kernel.input_type == "tf32" and kernel.unclaimed_calls > 0
+    return kernel.tensor_cores is Verdict.YES and (kernel.purpose.is_convolution or is_loose_tf32)
 
 
 def _is_blocked_otherwise(op: Operation) -> bool:

@@ -11,7 +11,9 @@ _MEMORY_POOLS = (8, 4)
 
 def in_half(scope: Scope) -> str:
     code = MIXED_PRECISION.how(scope)
-    return f"convert the model to FP16 ({code}), and build again" if scope.is_strongly_typed else f"build with {code}"
+    if scope.is_strongly_typed:
+        return f"convert the model to FP16 ({code}), and build again"
+    return f"build with {code}" if scope.tensorrt else f"build with {code} (from TensorRT 11 on, convert the model)"
 
 
 def more_workspace(scope: Scope) -> str:
