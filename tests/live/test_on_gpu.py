@@ -173,3 +173,21 @@ def test_a_trace_alone_and_a_switched_off_cudnn():
         torch.nn.Conv2d(64, 64, 3).cuda().half()(torch.randn(16, 64, 40, 40, device="cuda").half())
     (finding,) = reproduced(audit.report).findings
     assert finding.outcome == "reproduced" and "cuDNN on" in finding.recommended.fixes
+
+
+PROFILED = """
+import torch
+model = torch.nn.Sequential(torch.nn.Conv2d(64, 64, 3), torch.nn.Linear(62, 512)).cuda()
+optimizer = torch.optim.SGD(model.parameters(), lr=0)
+while True:
+    model(torch.randn(32, 64, 64, 64, device="cuda")).sum().backward()
+    optimizer.step()
+"""
+
+
+def test_profile_gives_times_names_and_plans_that_check_finds_again(tmp_path):
+    report = cudnnaudit.profile([sys.executable, "-c", PROFILED], keep=tmp_path, steps=2)
+    assert report.steps.count == 2 and report.steps.untraced_us > 0 and not report.refusals
+    assert all(op.name and op.api and op.calls == op.timed_calls == 2 for op in report.operations)
+    assert len(report.operations) == 5
+    assert cudnnaudit.check(tmp_path).to_dict()["operations"] == report.to_dict()["operations"]

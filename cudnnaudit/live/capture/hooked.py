@@ -15,7 +15,7 @@ from cudnnaudit.live.hook.injection import injected
 from cudnnaudit.live.hook.request import HALT, REQUEST
 
 _PARKING_SECONDS = 3.0
-"""A rank that waits in a collective for a parked one never parks, nor does a program without steps."""
+"""A rank that waits in a collective for a parked one never parks."""
 
 
 class HookedProgram:
@@ -26,6 +26,7 @@ class HookedProgram:
         self._said: set[str] = set()
         self._expected = 1
         self._processes: dict[Topic, set[int]] = {topic: set() for topic in Topic}
+        self._unparked: set[int] = set()
         self.notes: dict[str, None] = {}
 
     def having(self, topic: Topic) -> set[int]:
@@ -46,6 +47,10 @@ class HookedProgram:
                 self._expected = max(self._expected, value)
             elif topic is Topic.LEFT:
                 self.having(Topic.JOINED).discard(process)
+            elif topic is Topic.DONE and value:
+                self._unparked.add(process)
+            elif topic is Topic.PARKED:
+                self._unparked.discard(process)
             elif topic is Topic.NOTE:
                 self.notes[value] = None
             elif topic is Topic.PROGRESS and process == min(self.having(Topic.JOINED), default=process):
@@ -63,7 +68,7 @@ class HookedProgram:
         """Lets the processes that make steps finish the one that they are in."""
         self._channel.post(HALT, True)
         deadline = time.monotonic() + _PARKING_SECONDS
-        while self.having(Topic.DONE) - self.having(Topic.PARKED) and time.monotonic() < deadline and self.runs_on():
+        while self._unparked and time.monotonic() < deadline and self.runs_on():
             pass
 
     def stop(self, meanwhile: Callable[[], object]) -> None:

@@ -27,6 +27,7 @@ class Topic(str, Enum):
     LEFT = "left"
     """It cannot record after all."""
     DONE = "done"
+    """The value is whether it will park when it is told to halt."""
     PARKED = "parked"
     """It stands between two steps, where ending it cuts no write short."""
 

@@ -14,13 +14,14 @@ from typing import Any
 from .logs import loaded
 
 # CUpti_ActivityKind, and the fields that have kept their places in each version of the records (cupti_activity.h).
-_DRIVER_CALL, _KERNEL = 4, 10
+_KERNEL = 10
+_CALLS = {4: (1, "cuda_driver"), 5: (2, "cuda_runtime")}
+"""For each kind of host call, the domain that names its functions, and its category in a trace."""
 _KIND = struct.Struct("I")
 _CALL_FIELDS = struct.Struct("4xIQQIII")
 """The function's number, start, end, process, thread and correlation."""
 _KERNEL_FIELDS = struct.Struct("16xQQ8xI4xI40xI8xP")
 """Start, end, device, stream, correlation and name."""
-_DRIVER_DOMAIN = 1
 _SYSTEM_THREAD_IDS = 1
 _FORCED_FLUSH = 1
 _BUFFER_BYTES = 8 << 20
@@ -43,11 +44,11 @@ class KernelRecorder:
     def start(self) -> None:
         self._events = []
         self._call("cuptiActivityRegisterCallbacks", *self._callbacks)
-        for kind in (_KERNEL, _DRIVER_CALL):
+        for kind in (_KERNEL, *_CALLS):
             self._call("cuptiActivityEnable", kind)
 
     def stop(self) -> list[dict[str, Any]]:
-        for kind in (_DRIVER_CALL, _KERNEL):
+        for kind in (*_CALLS, _KERNEL):
             self._call("cuptiActivityDisable", kind)
         self._call("cuptiActivityFlushAll", _FORCED_FLUSH)
         return self._events
@@ -70,8 +71,8 @@ class KernelRecorder:
             (kind,) = _fields(_KIND, start)
             if kind == _KERNEL:
                 self._add_kernel(start)
-            elif kind == _DRIVER_CALL:
-                self._add_call(start)
+            elif kind in _CALLS:
+                self._add_call(start, *_CALLS[kind])
         self._buffers.pop(address, None)
 
     def _add_kernel(self, record: int) -> None:
@@ -81,12 +82,12 @@ class KernelRecorder:
             links = {"correlation": correlation, "device": device, "stream": stream}
             self._events.append({**event, "pid": device, "tid": stream, "args": links})
 
-    def _add_call(self, record: int) -> None:
+    def _add_call(self, record: int, domain: int, category: str) -> None:
         function, start, end, process, thread, correlation = _fields(_CALL_FIELDS, record)
         name = ctypes.c_char_p()
-        self._library.cuptiGetCallbackName(_DRIVER_DOMAIN, function, ctypes.byref(name))
+        self._library.cuptiGetCallbackName(domain, function, ctypes.byref(name))
         if name.value and b"Launch" in name.value and 0 < start <= end:
-            event = _event("cuda_driver", name.value, start, end)
+            event = _event(category, name.value, start, end)
             self._events.append({**event, "pid": process, "tid": thread, "args": {"correlation": correlation}})
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import ctypes
 import json
 import os
 import sys
@@ -15,7 +14,8 @@ from typing import Any
 
 from .channel import Channel, Topic
 from .cupti import KernelRecorder
-from .logs import loaded, logged
+from .driver import devices_in_use
+from .logs import logged
 from .request import Request
 
 _POLL_SECONDS = 0.25
@@ -42,7 +42,7 @@ class Sampler:
             self._thread.start()
 
     def _run(self) -> None:
-        while not _has_context():
+        while not devices_in_use():
             time.sleep(_POLL_SECONDS)
         if "torch" in sys.modules:
             time.sleep(_MODEL_SECONDS)
@@ -57,7 +57,7 @@ class Sampler:
         except OSError as error:
             self._channel.send(Topic.NOTE, f"No kernels were recorded: {error}.")
             is_done = False
-        self._channel.send(Topic.DONE if is_done else Topic.LEFT)
+        self._channel.send(Topic.DONE if is_done else Topic.LEFT, False)
 
     def _end(self) -> None:
         self._is_ending.set()
@@ -98,20 +98,8 @@ class Sampler:
         path = self._request.path("trace")
         draft = os.path.join(os.path.dirname(path), f".{os.path.basename(path)}")
         with open(draft, "w", encoding="utf-8") as file:
-            json.dump({"traceEvents": events}, file)
+            json.dump({"deviceProperties": devices_in_use(), "traceEvents": events}, file)
         os.replace(draft, path)
-
-
-def _has_context() -> bool:
-    """Asks the driver, without starting it."""
-    driver, count = loaded("cuda"), ctypes.c_int()
-    if driver is None or driver.cuDeviceGetCount(ctypes.byref(count)):
-        return False
-    flags, is_active = ctypes.c_uint(), ctypes.c_int()
-    for device in range(count.value):
-        if not driver.cuDevicePrimaryCtxGetState(device, ctypes.byref(flags), ctypes.byref(is_active)) and is_active:
-            return True
-    return False
 
 
 def _require_no_profiler() -> None:

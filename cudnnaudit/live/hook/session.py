@@ -97,7 +97,7 @@ class StepSession:
         self._is_done = True
         self._calls.is_on = not self._request.keep_running
         self._send_notes()
-        self._channel.send(Topic.DONE)
+        self._channel.send(Topic.DONE, True)
 
     def _send_notes(self) -> None:
         for note in self._phases.notes:
