@@ -16,6 +16,7 @@ from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.readers import detect
 from cudnnaudit.readers.source import Location, Progress, Source
 from cudnnaudit.report import Report
+from cudnnaudit.rules.advice import advise
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -74,7 +75,8 @@ def check(
     if known is not None:
         parts["notes"] += baseline_notes(findings, run, known)
         findings = mark(findings, run, known)
-    return Report(**parts, findings=findings)
+    keeps_precision = any(rule.traits.objects_to_fp32 and rule not in chosen for rule in rules.RULES.values())
+    return Report(**parts, findings=findings, advice=advise(run, findings, keeps_precision=keeps_precision))
 
 
 def resolve_gpu(gpu: str | Gpu | None) -> Gpu | None:

@@ -10,6 +10,8 @@ from cudnnaudit.model.problems import HALF_TYPES, item_bytes
 
 _USUAL_PEAK_SHARE = 0.65
 """Large, aligned products reached 55 to 80% of an H100's peak, in TF32 and BF16 alike."""
+_UNALIGNED_FACTOR = 5
+"""GPT-2's three products with 50,257 columns took 5.7 times as long as with 50,304."""
 _SHORTEST_CALL_US = 5.0
 """No product was seen to take much less, however small."""
 
@@ -23,6 +25,16 @@ def usual_us(op: Observation, dtype: str) -> float | None:
         moved = moved * item_bytes(dtype) // item_bytes(op.problem.operand_type)
     least = op.gpu.peaks.least_us(op.flops, moved, dtype)
     return None if least is None else least / _USUAL_PEAK_SHARE + _SHORTEST_CALL_US
+
+
+def expected_us(product: Observation, dtype: str) -> float | None:
+    """The time of all its timed calls if only their type changed. Sizes that do not fit the type cost then."""
+    usual = usual_us(product, dtype)
+    if usual is None:
+        return None
+    if unaligned_sizes(product, "float32" if dtype == "tf32" else dtype):
+        usual *= _UNALIGNED_FACTOR
+    return min(usual, product.call_time_us) * product.timed_calls
 
 
 class UnalignedSize(NamedTuple):

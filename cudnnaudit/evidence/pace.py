@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cudnnaudit.model.audit import Run
 from cudnnaudit.model.names import JAX, TENSORRT
 from cudnnaudit.model.steps import Idle, Steps
 
 USUAL_STRETCH, MOST_STRETCH = 2.0, 2.4
-"""torch.profiler made steps that the host limits 1.5 to 2.4 times as long. Estimates take one, and warnings the other."""
+"""torch.profiler made steps that the host limits 1.5 to 2.4 times as long. A warning allows for the most."""
 _STRETCH_OF_STACKS = 1.7
 """What `with_stack=True` adds to that."""
 _LAUNCH_US = 12
 """The least that eager PyTorch was seen to take for an operator, on average over a step."""
+_SURE_FACTOR = 2
+"""Hosts differ, so without gaps to show it, launches count as the limit only with this much to spare."""
 _LIMITING_SHARE = 0.25
 _COLD_SHARE = 0.5
 _LEAST_COLD_US = 20_000
@@ -96,14 +98,19 @@ def _fit(idle: dict[Idle, float], total_us: float, *, has_workers: bool) -> None
 
 
 def pace_of(run: Run) -> Pace | None:
-    """Of one step. Where the gaps are not known it is of all kernels, with the gaps that so many launches must leave."""
+    """Of one step. Without known gaps it is of all kernels, with the gaps that so many launches must leave."""
     if steps := warm_steps(run):
-        return untraced_pace(steps)
+        pace = untraced_pace(steps)
+        # Without steps, nothing says that the long gaps recur.
+        rare = {} if steps.is_counted else {Idle.SET_UP: 0.0, Idle.HOST: 0.0}
+        return replace(pace, idle_us={**pace.idle_us, **rare})
     if not run.gpu_time_us:
         return None
     is_eager = run.framework not in (JAX, TENSORRT) and not run.engines
     launches = sum(kernel.calls for kernel in run.kernels) * (1 - (run.timing.replayed_share if run.timing else 0))
-    host_us = launches * _LAUNCH_US if is_eager else 0.0
+    host_us = launches * _LAUNCH_US
+    if not is_eager or host_us < _SURE_FACTOR * run.gpu_time_us:
+        host_us = 0.0
     return Pace(run.gpu_time_us, host_us, {Idle.LAUNCHES: max(host_us - run.gpu_time_us, 0)})
 
 

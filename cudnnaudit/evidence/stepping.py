@@ -17,6 +17,8 @@ from cudnnaudit.model.timeline import Activity, GpuWork, HostSpan, HostTotals, H
 
 _LOGGED_CALL_US = 140
 """The median forward convolution took the host 28 to 152 µs in 16 traces without a log, and 156 to 592 with one."""
+_OPERATOR_US = 40
+"""What a traced host usually takes for each launch."""
 _BACKLOG_US = 1000
 """A kernel that starts this long after its launch stood behind earlier work."""
 _TRIFLING_SHARE = 0.01
@@ -194,6 +196,7 @@ def _of_totals(totals: HostTotals, listed_launches: int) -> Steps:
         pageable_us=totals.pageable_us / count,
         read_backs=totals.read_backs / count,
         blocked_us=spent[HostWork.SYNC] / count if totals.read_backs else 0.0,
-        host_us=max(elapsed - sum(spent.values()), 0) / count,
+        # Its row_limit may have cut the row in which the host waited.
+        host_us=min(max(elapsed - sum(spent.values()), 0), launches * _OPERATOR_US + idle[Idle.LAUNCHES]) / count,
         cold_us=idle[Idle.SET_UP] / count,
     )

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from cudnnaudit.errors import InputError
+from cudnnaudit.model.advice import Advice
 from cudnnaudit.model.events import Failure
 from cudnnaudit.model.execution_times import ExecutionTimes
 from cudnnaudit.model.findings import Finding as Finding
@@ -216,6 +217,8 @@ class Audit(Run):
 
     schema_version: ClassVar[int] = SCHEMA_VERSION
     findings: tuple[Finding, ...] = ()
+    advice: tuple[Advice, ...] = ()
+    """What to do, the largest expected gain first."""
 
     def operations_of(self, finding: Finding) -> list[Operation]:
         return [self.operations[index] for index in finding.operations]

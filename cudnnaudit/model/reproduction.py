@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from cudnnaudit.model.advice import Advice
 from cudnnaudit.model.audit import Audit, Finding, Input, KernelTime, Operation
 from cudnnaudit.model.delegation import Delegated
 from cudnnaudit.model.gpu import Gpu
@@ -12,6 +13,7 @@ from cudnnaudit.model.kernels import Kernel
 from cudnnaudit.model.names import Fix as Fix
 from cudnnaudit.model.names import Severity, Verdict, Word
 from cudnnaudit.model.records import Version
+from cudnnaudit.model.steps import Steps
 from cudnnaudit.model.workload import Workload
 
 
@@ -162,3 +164,5 @@ class Reproductions:
     operations = Delegated[tuple[Operation, ...]]("audit")
     kernels = Delegated[tuple[Kernel, ...]]("audit")
     profile = Delegated[KernelTime | None]("audit")
+    steps = Delegated[Steps | None]("audit")
+    advice = Delegated[tuple[Advice, ...]]("audit")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from math import isfinite
 
 from cudnnaudit.model.profiles import Operator
-from cudnnaudit.model.timeline import HostWork, Timeline
+from cudnnaudit.model.timeline import HostSpan, HostWork, Timeline
 from cudnnaudit.readers.chrome_json import TraceEvent
 from cudnnaudit.readers.limits import plausible_us
 from cudnnaudit.readers.timelines import TimelineCollector, host_work
@@ -22,8 +22,10 @@ class TorchTimeline(TimelineCollector):
         self.has_stacks = False
         self._marks: list[tuple[float, float]] = []
         self._optimizer_steps = 0
+        self._starts_later = False
 
     def add_mark(self, event: TraceEvent) -> None:
+        self._starts_later |= not self._marks and event.name != "ProfilerStep#0"
         if isfinite(start := float(event.ts)):
             self._marks.append((start, start + plausible_us(float(event.dur))))
 
@@ -42,15 +44,22 @@ class TorchTimeline(TimelineCollector):
                 self.add_host(HostWork.SET_UP, operator.start_us, duration)
             seen.add(problem)
         calls = sorted(each.end_us - each.start_us for each in operators if each.name == FORWARD_CONVOLUTION)
+        host = self.host()
         return Timeline(
             self.activities(),
-            self.host(),
+            host if self._starts_later else _with_workers_starting(host),
             tuple(sorted(set(self._marks))),
             self._optimizer_steps,
             untraced_us=_untraced_us(header.get("cudnnaudit")),
             has_stacks=self.has_stacks,
             cudnn_call_us=calls[len(calls) // 2] if calls else 0.0,
         )
+
+
+def _with_workers_starting(host: tuple[HostSpan, ...]) -> tuple[HostSpan, ...]:
+    """In a profile that may begin with the loop, the first wait for the workers is for their start."""
+    first = next((span for span in host if span.work is HostWork.WORKERS), None)
+    return tuple(span._replace(work=HostWork.SET_UP) if span is first else span for span in host)
 
 
 def _untraced_us(ours: object) -> float | None:

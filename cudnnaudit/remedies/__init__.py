@@ -5,16 +5,24 @@ from __future__ import annotations
 from cudnnaudit.remedies.align_pointers import ALIGN_POINTERS
 from cudnnaudit.remedies.autotune import AUTOTUNE
 from cudnnaudit.remedies.channels_last import CHANNELS_LAST
+from cudnnaudit.remedies.compile import COMPILE
+from cudnnaudit.remedies.cuda_graphs import CUDA_GRAPHS
 from cudnnaudit.remedies.enable_cudnn import ENABLE_CUDNN
+from cudnnaudit.remedies.fewer_syncs import FEWER_SYNCS
 from cudnnaudit.remedies.fixed_shapes import FIXED_SHAPES
 from cudnnaudit.remedies.fused_attention import FUSED_ATTENTION
+from cudnnaudit.remedies.fused_optimizer import FUSED_OPTIMIZER
+from cudnnaudit.remedies.larger_batch import LARGER_BATCH
+from cudnnaudit.remedies.loader_workers import LOADER_WORKERS
 from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
 from cudnnaudit.remedies.pad import PAD
+from cudnnaudit.remedies.pinned_memory import PINNED_MEMORY
 from cudnnaudit.remedies.rebuild_engine import REBUILD_ENGINE
 from cudnnaudit.remedies.remedy import Remedy
 from cudnnaudit.remedies.tensor_op_math import TENSOR_OP_MATH
 from cudnnaudit.remedies.tf32 import TF32
 from cudnnaudit.remedies.upgrade_cudnn import UPGRADE_CUDNN
+from cudnnaudit.remedies.warm_up import WARM_UP
 
 # A replay applies them in this order.
 REMEDIES: dict[str, Remedy] = {
@@ -31,6 +39,14 @@ REMEDIES: dict[str, Remedy] = {
         AUTOTUNE,
         FIXED_SHAPES,
         UPGRADE_CUDNN,
+        COMPILE,
+        CUDA_GRAPHS,
+        LARGER_BATCH,
+        LOADER_WORKERS,
+        PINNED_MEMORY,
+        FEWER_SYNCS,
+        FUSED_OPTIMIZER,
+        WARM_UP,
         REBUILD_ENGINE,
     )
 }

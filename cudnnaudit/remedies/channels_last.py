@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from cudnnaudit.evidence.pace import is_limited_by_launches
+from cudnnaudit.evidence.prospect import Prospect, loose_us
+from cudnnaudit.families.convolution import support
 from cudnnaudit.families.convolution.case import ConvolutionCase
-from cudnnaudit.model.names import CONVOLUTION, MXNET, ONNX_RUNTIME, PYTORCH, TENSORFLOW, Fix, Layout
+from cudnnaudit.model.audit import Run
+from cudnnaudit.model.names import CONVOLUTION, MXNET, ONNX_RUNTIME, PYTORCH, TENSORFLOW, Fix, KernelRole, Layout
 from cudnnaudit.model.operations import Observation
 from cudnnaudit.remedies.remedy import (
     ELSEWHERE,
@@ -21,6 +26,10 @@ _SWITCHES = {
     ONNX_RUNTIME: 'the provider option prefer_nhwc="1"',
     TENSORFLOW: 'data_format="channels_last"',
 }
+_NCHW_BATCH_NORM = re.compile(r"bn_(?:fw_tr|bw)_1C11")
+"""cuDNN's kernels for training."""
+_NORM_SAVED = 0.5
+"""In an FP16 ResNet-50 they fell from 8.5 to 4.2 ms."""
 
 
 def _code(scope: Scope) -> Mapping[str, str]:
@@ -44,10 +53,25 @@ def _converted(case: ConvolutionCase) -> ConvolutionCase:
     return replace(case, channels_last=True, strides=())
 
 
+def _loses(run: Run) -> bool:
+    """With channel counts that are no multiple of 8, cuDNN pads where it used to transpose."""
+    unaligned = [op for op in run.convolutions if not op.problem.is_thin and support.unaligned_channels(op.problem)]
+    return run.share(unaligned) > 0.5 or is_limited_by_launches(run)
+
+
+def _step_after(prospect: Prospect) -> float:
+    layout_us = sum(op.layout_us for op in prospect.operations)
+    layout_us += sum(kernel.unclaimed_us for kernel in prospect.kernels if kernel.role is KernelRole.LAYOUT)
+    norm_us = loose_us(prospect.run, lambda kernel: bool(_NCHW_BATCH_NORM.search(kernel.name)))
+    return prospect.step_after(layout_us + _NORM_SAVED * norm_us) if layout_us else prospect.pace.step_us
+
+
 CHANNELS_LAST = Remedy(
     "channels-last",
     "keep the data channels-last",
     code=_code,
     is_in_use=lambda op: op.layout is Layout.CHANNELS_LAST,
+    loses=_loses,
+    step_after=_step_after,
     fixes=(ReplayFix(Fix.CHANNELS_LAST, CONVOLUTION, FixRole.SHAPING, _converted),),
 )

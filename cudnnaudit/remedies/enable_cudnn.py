@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from cudnnaudit.evidence.prospect import Prospect
 from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.model.names import CONVOLUTION, PYTORCH, Api, Fix
 from cudnnaudit.remedies.remedy import (
@@ -18,11 +19,22 @@ def _switched_on(case: ConvolutionCase) -> ConvolutionCase:
     return replace(case, cudnn=True)
 
 
+def _step_after(prospect: Prospect) -> float | None:
+    """PyTorch's own convolutions launch kernels for each sample, where cuDNN needs one or two for the batch."""
+    own = sum(len(call) for op in prospect.operations for call in op.launches)
+    calls = sum(op.timed_calls for op in prospect.operations)
+    if own <= 2 * calls:
+        return None
+    host_factor = 1 - (own - 2 * calls) / sum(kernel.calls for kernel in prospect.run.kernels)
+    return prospect.step_after(sum(op.gpu_time_us or 0 for op in prospect.operations) / 2, host_factor)
+
+
 ENABLE_CUDNN = Remedy(
     "enable-cudnn",
     "switch cuDNN on",
     code=lambda _: {PYTORCH: "torch.backends.cudnn.enabled = True"},
     is_in_use=lambda op: op.api is not Api.FRAMEWORK,
     is_supported=any_gpu,
+    step_after=_step_after,
     fixes=(ReplayFix(Fix.CUDNN, CONVOLUTION, FixRole.ENABLING, _switched_on, any_gpu),),
 )

@@ -6,11 +6,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from cudnnaudit.evidence.prospect import Prospect
 from cudnnaudit.families.attention.case import AttentionCase
 from cudnnaudit.families.attention.problem import CUDNN, EFFICIENT, FLASH, MATH
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.names import ATTENTION, PYTORCH, Fix
 from cudnnaudit.remedies.remedy import FixRole, Remedy, ReplayFix, any_gpu, has_tf32
+
+_USUAL_GAIN = 4
+"""Less than the samples of an H200 show, since the edit that a fused back end needs may cost a copy."""
 
 
 def _with_four_dims(case: AttentionCase) -> AttentionCase:
@@ -32,11 +36,19 @@ def _back_end(label: str, backend: str, is_supported: Callable[[Gpu], bool], edi
     return ReplayFix(label, ATTENTION, FixRole.BACK_END, partial(replace, backend=backend), is_supported, needs=needs)
 
 
+def _step_after(prospect: Prospect) -> float | None:
+    time_us = sum((op.gpu_time_us or 0) + op.measurement.beside_us for op in prospect.operations)
+    saving_us = time_us * (1 - 1 / _USUAL_GAIN)
+    # The host has as many fewer kernels to launch.
+    return prospect.step_after(saving_us, 1 - saving_us / prospect.run.gpu_time_us) if time_us else None
+
+
 FUSED_ATTENTION = Remedy(
     "fused-attention",
     "use fused attention",
     code=lambda _: {PYTORCH: "F.scaled_dot_product_attention(q, k, v)"},
     is_in_use=lambda op: op.backend not in (None, MATH),
+    step_after=_step_after,
     fixes=(
         ReplayFix(Fix.FOUR_DIMS, ATTENTION, FixRole.SHAPING, _with_four_dims),
         ReplayFix(Fix.CONTIGUOUS, ATTENTION, FixRole.SHAPING, _made_contiguous),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
+from cudnnaudit.evidence import half_precision
 from cudnnaudit.families.attention.case import AttentionCase
 from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.families.matmul.case import MatmulCase
@@ -67,6 +68,9 @@ MIXED_PRECISION = Remedy(
     code=_code,
     is_in_use=lambda op: op.problem.is_half,
     changes_numerics=True,
+    suits=half_precision.suits,
+    loses=half_precision.loses,
+    step_after=half_precision.step_after,
     fixes=(
         ReplayFix(Fix.FP16, CONVOLUTION, FixRole.ENABLING, lambda case: _in_half(case, "float16")),
         # It tunes as FP16 does.

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from cudnnaudit.evidence.expectations import unaligned_sizes
+from cudnnaudit.evidence.expectations import unaligned_sizes, usual_us
+from cudnnaudit.evidence.prospect import Prospect
 from cudnnaudit.families.attention.case import AttentionCase
 from cudnnaudit.families.convolution import support
 from cudnnaudit.families.convolution.case import ConvolutionCase
@@ -59,11 +60,22 @@ def _padded_heads(case: AttentionCase) -> AttentionCase:
     return case.edited(head_multiple=multiple) if case.q[-1] % multiple or case.v[-1] % multiple else case
 
 
+def _step_after(prospect: Prospect) -> float | None:
+    """Only for products: what padding gains a convolution depends on the plan that cuDNN then takes."""
+    saving_us = 0.0
+    for op in prospect.operations:
+        dtype = "tf32" if op.problem.operand_type == "float32" else op.problem.operand_type or ""
+        if op.family == MATMUL and (usual := usual_us(op, dtype)):
+            saving_us += max(op.call_time_us - usual, 0) * op.timed_calls
+    return prospect.step_after(saving_us) if saving_us else None
+
+
 PAD = Remedy(
     "pad",
     "round the layer's sizes up",
     code=lambda _: {},
     is_in_use=lambda op: not (support.unaligned_channels(op.problem) or unaligned_sizes(op)),
+    step_after=_step_after,
     fixes=(
         ReplayFix(Fix.PADDING, CONVOLUTION, FixRole.SHAPING, _padded, is_worth_tuning=False),
         ReplayFix(Fix.PADDED_SIZES, MATMUL, FixRole.SHAPING, _padded_product),

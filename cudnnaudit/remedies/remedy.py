@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from cudnnaudit.evidence.prospect import Prospect
 from cudnnaudit.model.audit import Run
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.names import CONVOLUTION
@@ -109,12 +110,22 @@ class Remedy:
     words: str
     code: Callable[[Scope], Mapping[str, str]]
     """For each framework that may have run the work, what to write in its version."""
-    is_in_use: Callable[[Observation], bool]
+    is_in_use: Callable[[Observation], bool] = lambda _: False
     """Whether the input shows that this operation has it already."""
     is_supported: Callable[[Gpu], bool] = has_tensor_cores
     changes_numerics: bool = False
     """By more than the order of a sum does."""
     fixes: tuple[ReplayFix, ...] = ()
+    edit: str = ""
+    """What to do where there is no line of code. Without either, the finding's own words say it."""
+    suits: Callable[[Run], bool] = lambda _: False
+    """Whether it is worth a try on a run, though no finding asks for it."""
+    loses: Callable[[Run], bool] = lambda _: False
+    """Whether it is known to make such a run slower."""
+    step_after: Callable[[Prospect], float | None] = lambda _: None
+    """An estimate of the step's time with it."""
+    includes: tuple[str, ...] = ()
+    """The remedies that its code applies too."""
 
     def how(self, work: Scope | Operations) -> str:
         """The code for the framework that ran the work, and never another's. If it is unknown, each under its name."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
+from cudnnaudit.evidence.expectations import expected_us
+from cudnnaudit.evidence.prospect import Prospect
 from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.families.matmul.case import MatmulCase
 from cudnnaudit.model import plans
@@ -20,6 +22,8 @@ from cudnnaudit.remedies.remedy import (
 )
 
 TF32_COST = "which keeps FP32's range and rounds the inputs to 10 bits, an error of about 3 in 10,000"
+_USUAL_GAIN = 3
+"""The least that large convolutions gained on an H100."""
 _FOR_PRODUCTS = {
     PYTORCH: 'torch.set_float32_matmul_precision("high")',
     JAX: "leave the matmul precision at its default",
@@ -60,6 +64,16 @@ def _allowed_for_product(case: MatmulCase) -> MatmulCase:
     return replace(case, tf32=True) if case.dtype == "float32" else case
 
 
+def _step_after(prospect: Prospect) -> float | None:
+    if any(op.gpu and not op.gpu.gains_from_tf32 for op in prospect.operations):
+        return None
+    saving_us = sum(kernel.unclaimed_us for kernel in prospect.kernels) * (1 - 1 / _USUAL_GAIN)
+    for op in prospect.operations:
+        expected = expected_us(op, "tf32") if op.family == MATMUL else None
+        saving_us += (op.gpu_time_us or 0) - (expected or (op.gpu_time_us or 0) / _USUAL_GAIN)
+    return prospect.step_after(saving_us)
+
+
 TF32 = Remedy(
     "tf32",
     "allow TF32",
@@ -67,6 +81,7 @@ TF32 = Remedy(
     is_in_use=_is_in_use,
     is_supported=has_tf32,
     changes_numerics=True,
+    step_after=_step_after,
     fixes=(
         ReplayFix(Fix.TF32, CONVOLUTION, FixRole.ENABLING, _allowed, has_tf32),
         ReplayFix(Fix.TF32, MATMUL, FixRole.ENABLING, _allowed_for_product, has_tf32),

@@ -67,6 +67,8 @@ class Traits:
     """It stays silent on an operation whose cause a warning or error names."""
     shows_kernels: bool = False
     """Kernels' names are its evidence."""
+    objects_to_fp32: bool = False
+    """Whoever switches it off wants full precision, and gets no advice to lower it."""
     is_newer_than_baseline_1: bool = False
     """A baseline of format 1 does not list the rules that it knew, so each later rule says so itself."""
 

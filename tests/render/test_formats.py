@@ -85,7 +85,7 @@ def test_a_stored_report_keeps_its_keys_and_their_values(monkeypatch):
         (legacy(), "100% of the convolutions' FLOPs likely ran on Tensor Cores"),
         (legacy(math=DEFAULT), "100% of the convolutions' FLOPs ran without Tensor Cores"),
         (graph(status="NOT_SUPPORTED"), "The input cannot tell whether the convolutions ran on Tensor Cores"),
-        (traceback("cudnnCreate", "no"), "The input shows no convolution"),
+        (traceback("cudnnCreate", "no"), "The input shows no operation"),
     ],
     ids=["yes", "likely", "no", "unknown", "only an error"],
 )

@@ -129,7 +129,7 @@ def test_a_finding_names_only_the_plain_kernel():
     [
         ("h100/net-fp16.log h100/net-fp16.trace.json", ["layout-transposes"]),
         ("h100/net-fp16-nhwc-autotune.trace.json", []),
-        ("h200/shufflenet_v2_x0_5-fp16-b8.table.txt", ["time-elsewhere"]),
+        ("h200/shufflenet_v2_x0_5-fp16-b8.table.txt", ["time-elsewhere", "non-tensor-kernel"]),
     ],
 )
 def test_real_runs(names, rules):

@@ -12,9 +12,15 @@ from cudnnaudit.readers.tables.torch_host import TableRow, host_totals
 
 _COLUMN = re.compile(r"(?:Self )?(?:CPU|CUDA|GPU)(?: total| time avg| Mem)?(?: %)?|# of Calls|Number of Calls")
 _VALUE = r"-?\d[\d.,]*(?:e[-+]?\d+)?(?:%|[num]?s| [KMGT]?[bB])?|NaN|nan"
+_PERCENT = r"-?\d[\d.,]*%|NaN|nan%?"
 _FOOTER = re.compile(rf"Self (CPU|CUDA|GPU) time total: ({DURATION})")
 _MOST_COLUMNS = 20
 _NOT_A_KERNEL = re.compile(r"aten::|autograd::|ProfilerStep|nccl:|.*#")
+
+
+def _value_of(column: str) -> str:
+    """A first column of percentages marks the end of the name, which may itself end in a number."""
+    return _PERCENT if column.endswith("%") else _VALUE
 
 
 class TorchTable(TableReader):
@@ -63,7 +69,7 @@ class TorchTable(TableReader):
         self._flush()
         self.start_table()
         self._columns = [name.replace("GPU", "CUDA") for name in _COLUMN.findall(line)][:_MOST_COLUMNS]
-        self._row = re.compile(r"(.{1,4096}?) " + f"({_VALUE}) " * len(self._columns))
+        self._row = re.compile(r"(.{1,4096}?) " + "".join(f"({_value_of(name)}) " for name in self._columns))
         self.is_open = "Self CUDA" in self._columns and "# of Calls" in self._columns
         hint = "raise its row_limit, or export a trace" if self.is_open else "profile with ProfilerActivity.CUDA"
         self.remarks[f"the table lists operators and no GPU kernel; {hint}"] = None

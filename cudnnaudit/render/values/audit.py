@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from cudnnaudit.model.advice import Advice
 from cudnnaudit.model.audit import Audit, Finding, Input, Operation
 from cudnnaudit.model.names import Verdict
 from cudnnaudit.model.problems import Dims, Tensor
@@ -97,6 +98,7 @@ def document(audit: Audit) -> dict[str, Any]:
         "kernels": [kernel(each) for each in audit.kernels],
         "profile": _profile(audit) if audit.gpu_time_us else None,
         "steps": steps(audit.steps) if audit.steps else None,
+        "advice": [advice(each) for each in audit.advice],
         "findings": [finding(each) for each in audit.findings],
         "notes": list(audit.notes),
     }
@@ -151,6 +153,17 @@ def steps(step: Steps) -> dict[str, Any]:
         "is_counted": step.is_counted,
         "is_logged": step.is_logged,
         "input": step.input,
+    }
+
+
+def advice(each: Advice) -> dict[str, Any]:
+    return {
+        "remedy": each.remedy,
+        "words": each.words,
+        "code": each.code,
+        "rules": list(each.rules),
+        "speedup": each.speedup,
+        "changes_numerics": each.changes_numerics,
     }
 
 

@@ -42,7 +42,7 @@ _WHY_OFF = {
 }
 
 
-@rule("fp32-convolution", Severity.WARNING, names_cause=True)
+@rule("fp32-convolution", Severity.WARNING, names_cause=True, objects_to_fp32=True)
 def fp32_convolution(run: Run) -> Iterator[Cause]:
     """FP32 convolutions run without Tensor Cores: TF32 is off, or the GPU needs half precision.
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Kernel
 
 
-@rule("fp32-matmul", Severity.WARNING, is_newer_than_baseline_1=True)
+@rule("fp32-matmul", Severity.WARNING, objects_to_fp32=True, is_newer_than_baseline_1=True)
 def fp32_matmul(run: Run) -> Iterator[Cause]:
     """FP32 matrix products run without Tensor Cores: TF32 is off, or the GPU needs half precision.
 

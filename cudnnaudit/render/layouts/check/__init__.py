@@ -1,16 +1,17 @@
-"""The page of `check`: what was read, the verdicts, the findings, then everything in tables."""
+"""The page of `check`: what was read, what to do, the verdicts, the findings, then everything in tables."""
 
 from __future__ import annotations
 
 from cudnnaudit.model.assessment.audit import standing
 from cudnnaudit.model.audit import Audit
-from cudnnaudit.render.layouts.check import findings, inputs, overview
+from cudnnaudit.render.layouts.check import findings, first_things, inputs, overview
 from cudnnaudit.render.page import Block, Deferred, Masthead, Medium, Page, Remarks
 
 
 def page(audit: Audit) -> Page:
     blocks = [
         inputs.opening(audit),
+        *first_things.blocks(audit),
         *overview.blocks(audit),
         *findings.blocks(audit),
         *appendix(audit),

@@ -1,0 +1,59 @@
+"""Launches a whole step at once, so that the GPU need not wait for the host between kernels."""
+
+from __future__ import annotations
+
+from cudnnaudit.evidence.pace import is_limited_by_launches, warm_steps
+from cudnnaudit.evidence.prospect import Prospect
+from cudnnaudit.model.audit import Run
+from cudnnaudit.model.names import JAX, MXNET, ONNX_RUNTIME, PYTORCH, TENSORFLOW, TENSORRT
+from cudnnaudit.model.steps import Idle
+from cudnnaudit.remedies.compile import COMPILE, fusion_saving_us
+from cudnnaudit.remedies.remedy import ELSEWHERE, Remedy, Scope, any_gpu
+
+_REPLAY_US = 60
+"""About what the host needs to start a graph."""
+_MANY_LAUNCHES = 100
+_MOST_READ_BACKS = 2
+"""A graph ends wherever the host waits for a result."""
+_ANYWHERE = {
+    PYTORCH: 'model = torch.compile(model, mode="reduce-overhead")',
+    ELSEWHERE: "capture the step between cudaStreamBeginCapture and cudaStreamEndCapture",
+}
+_OF_FRAMEWORK = {
+    JAX: "put the whole step in one jax.jit",
+    TENSORFLOW: "@tf.function(jit_compile=True) on the step",
+    MXNET: "net.hybridize(static_alloc=True, static_shape=True), with MXNET_ENABLE_CUDA_GRAPHS=1",
+    ONNX_RUNTIME: "the provider option enable_cuda_graph",
+    TENSORRT: "trtexec --useCudaGraph, or capture enqueueV3",
+}
+
+
+def _code(scope: Scope) -> dict[str, str]:
+    return _OF_FRAMEWORK if scope.framework in _OF_FRAMEWORK else _ANYWHERE
+
+
+def _suits(run: Run) -> bool:
+    """A logged run's gaps say nothing, but its kernels may be too short for any host to keep up with."""
+    steps = run.timing
+    if steps is None or steps.tells_idle_time or steps.replayed_share or steps.launches < _MANY_LAUNCHES:
+        return False
+    return is_limited_by_launches(run)
+
+
+def _step_after(prospect: Prospect) -> float | None:
+    run, pace, steps = prospect.run, prospect.pace, warm_steps(prospect.run)
+    if steps is None or (steps.is_counted and steps.read_backs > _MOST_READ_BACKS):
+        return None
+    fused_us = pace.gpu_us * fusion_saving_us(run) / run.gpu_time_us
+    return max(pace.step_us - pace.idle_us[Idle.LAUNCHES] - fused_us, _REPLAY_US)
+
+
+CUDA_GRAPHS = Remedy(
+    "cuda-graphs",
+    "replay the step as a CUDA graph",
+    code=_code,
+    is_supported=any_gpu,
+    suits=_suits,
+    step_after=_step_after,
+    includes=(COMPILE.name,),
+)

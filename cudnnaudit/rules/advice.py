@@ -1,0 +1,75 @@
+"""Ranks the remedies by what each should gain for the whole step."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from cudnnaudit.evidence.pace import Pace, pace_of
+from cudnnaudit.evidence.prospect import Prospect
+from cudnnaudit.model.advice import Advice
+from cudnnaudit.model.audit import Finding, Run
+from cudnnaudit.model.names import Severity
+from cudnnaudit.remedies import REMEDIES, Remedy
+from cudnnaudit.remedies.remedy import Scope
+
+_MOST = 3
+_LEAST_GAIN = 1.05
+"""Less than this is within the estimates' error."""
+
+
+class _Weighed(NamedTuple):
+    advice: Advice
+    weight: float
+    """The part of the cost that it concerns. It orders the advice that has no estimate."""
+
+
+def advise(run: Run, findings: Sequence[Finding], *, keeps_precision: bool = False) -> tuple[Advice, ...]:
+    """`keeps_precision` leaves out changes of the numerics that no finding asks for."""
+    pace = None if any(source.is_partial for source in run.inputs) else pace_of(run)
+    accepted = {name for each in findings if each.is_known for name in each.remedies}
+    candidates: list[_Weighed] = []
+    for remedy in REMEDIES.values():
+        own = [each for each in findings if remedy.name in each.remedies and not each.is_known]
+        is_unwanted = remedy.name in accepted or (keeps_precision and remedy.changes_numerics)
+        suits = not is_unwanted and remedy.suits(run)
+        if (own or suits) and _is_supported(remedy, run) and not remedy.loses(run):
+            candidates += _candidate(remedy, run, own, pace, suits=suits)
+    candidates.sort(key=lambda each: (-(each.advice.speedup or 0), -each.weight))
+    included = {name for each in candidates for name in REMEDIES[each.advice.remedy].includes}
+    return tuple(each.advice for each in candidates if each.advice.remedy not in included)[:_MOST]
+
+
+def _is_supported(remedy: Remedy, run: Run) -> bool:
+    gpus = [source.gpu for source in run.inputs if source.gpu]
+    return not gpus or any(map(remedy.is_supported, gpus))
+
+
+def _candidate(
+    remedy: Remedy, run: Run, findings: Sequence[Finding], pace: Pace | None, *, suits: bool
+) -> Iterator[_Weighed]:
+    operations = [run.operations[index] for index in dict.fromkeys(i for each in findings for i in each.operations)]
+    speedup = None
+    if pace and (suits or not operations or any(op.timed_calls for op in operations)):
+        names = {name for each in findings for name in each.kernels}
+        kernels = [kernel for kernel in run.kernels if kernel.name in names]
+        step_us = remedy.step_after(Prospect(run, pace, [op for op in operations if op.timed_calls], kernels))
+        speedup = pace.step_us / step_us if step_us else None
+    serious = [each for each in findings if each.severity is not Severity.NOTE]
+    if not (speedup >= _LEAST_GAIN if speedup else suits or _is_worth_saying(remedy, serious)):
+        return
+    scope = Scope.of_run(run, run.work.operations if suits else operations)
+    code = remedy.how(scope) or remedy.edit or next((each.fix for each in findings), "")
+    rules = tuple(dict.fromkeys(each.rule for each in findings))
+    advice = Advice(remedy.name, remedy.words, code, rules, speedup, remedy.changes_numerics)
+    yield _Weighed(advice, _weight(remedy, serious))
+
+
+def _is_worth_saying(remedy: Remedy, serious: Collection[Finding]) -> bool:
+    """Without an estimate: as a warning's first choice; or as any choice, if the warning is of the whole run."""
+    return any(each.remedies[0] == remedy.name or each.work_share is None for each in serious)
+
+
+def _weight(remedy: Remedy, serious: Sequence[Finding]) -> float:
+    first_choices = (each for each in serious if each.remedies[0] == remedy.name)
+    return sum(1.0 if each.work_share is None else each.work_share for each in first_choices)

@@ -1,0 +1,1 @@
+"""Rules on what an idle GPU waits for."""

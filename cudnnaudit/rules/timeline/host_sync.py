@@ -1,0 +1,52 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudnnaudit.evidence.pace import MOST_STRETCH, untraced_pace, warm_steps
+from cudnnaudit.model.audit import Run
+from cudnnaudit.model.names import Severity
+from cudnnaudit.model.wording import counted, percent
+from cudnnaudit.remedies.fewer_syncs import FEWER_SYNCS
+from cudnnaudit.remedies.remedy import Scope
+from cudnnaudit.rules.rule import Cause, rule
+from cudnnaudit.rules.timeline.waiting import TRAITS, a_step, how_known, severity
+
+_MANY = 3
+"""A step's own result and a figure for the log are to be expected."""
+_LAUNCHES_BETWEEN = 20
+"""Stands in for a count of steps."""
+_COSTLY_ALONE = 0.25
+
+
+@rule("host-sync", Severity.WARNING, **TRAITS)
+def host_sync(run: Run) -> Iterator[Cause]:
+    """The GPU waits because the host keeps reading results back.
+
+    `.item()`, `.cpu()`, `print(tensor)`, `if tensor:`, indexing by a mask and `torch.cuda.synchronize()` each make the
+    host wait until the GPU has done everything. The GPU then waits in turn, for the next launch.
+
+    Keep such values on the GPU. Sum a loss or a metric as a tensor, and read it once in many steps; choose with
+    `torch.where` in place of `if`; and work on a whole batch in place of a loop over its samples.
+
+    It is a warning from three such waits a step, if they cost a fifth of it once the profiler's own cost is taken out.
+    Fewer are a note at most, since a result has to be read at some time. A logged run is never judged.
+    """
+    steps = warm_steps(run)
+    if steps is None or not steps.read_backs:
+        return
+    sure, usual = (pace.sync_us / pace.step_us for pace in (untraced_pace(steps, MOST_STRETCH), untraced_pace(steps)))
+    is_frequent = steps.is_counted or steps.launches < _LAUNCHES_BETWEEN * steps.read_backs
+    if steps.read_backs >= _MANY and is_frequent:
+        level = severity(sure, usual)
+    else:
+        level = Severity.NOTE if steps.is_counted and sure > _COSTLY_ALONE else None
+    if level:
+        yield Cause(
+            f"the GPU waits after synchronisations for {how_known(steps, percent(usual))}",
+            f"the host waits for a result {counted(max(round(steps.read_backs), 1), 'time')} in {a_step(steps)}, "
+            "and launches nothing meanwhile",
+            FEWER_SYNCS.advise(Scope.of_run(run)),
+            severity=level,
+            remedies=(FEWER_SYNCS,),
+            input=steps.input,
+        )

@@ -1,0 +1,65 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudnnaudit.evidence.pace import MOST_STRETCH, Pace, untraced_pace, warm_steps
+from cudnnaudit.model.audit import Run
+from cudnnaudit.model.names import Severity
+from cudnnaudit.model.steps import Idle, Steps
+from cudnnaudit.model.wording import duration, percent
+from cudnnaudit.remedies.loader_workers import LOADER_WORKERS
+from cudnnaudit.remedies.pinned_memory import PINNED_MEMORY
+from cudnnaudit.remedies.remedy import Scope
+from cudnnaudit.rules.rule import Cause, rule
+from cudnnaudit.rules.timeline.waiting import TRAITS, how_known, severity
+
+
+@rule("input-bound", Severity.WARNING, **TRAITS)
+def input_bound(run: Run) -> Iterator[Cause]:
+    """The GPU waits for its data: for the loader, or for copies from pageable memory.
+
+    A `DataLoader` without workers makes each batch in the training process, while the GPU has nothing to do. Give it
+    workers, and let it pin the batches, which also makes their copies several times faster:
+
+        DataLoader(dataset, batch_size=32, num_workers=os.cpu_count(), pin_memory=True)
+
+    If it has workers and the GPU still waits, add more, or make a sample cheaper: decode once, or augment on the GPU.
+
+    It is a warning from a fifth of a step, and a note from a tenth, once the profiler's own cost is taken out. The
+    wait for workers to start does not count, and neither do copies in a profile without steps, which may be the
+    model's weights. A logged run is never judged.
+    """
+    steps = warm_steps(run)
+    if steps is None:
+        return
+    pace = untraced_pace(steps)
+    if steps.has_timeline or steps.is_counted or not steps.has_workers:
+        yield from _of_loader(run, steps, pace)
+    if steps.is_counted and (level := severity(pace.share(Idle.COPIES), pace.share(Idle.COPIES))):
+        yield Cause(
+            f"the GPU waits for copies from pageable memory for {how_known(steps, percent(pace.share(Idle.COPIES)))}",
+            f"they take {duration(pace.idle_us[Idle.COPIES])} a step, since the host must pass them through a buffer",
+            PINNED_MEMORY.advise(Scope.of_run(run)),
+            severity=level,
+            remedies=(PINNED_MEMORY,),
+            input=steps.input,
+            identity="copies",
+        )
+
+
+def _of_loader(run: Run, steps: Steps, pace: Pace) -> Iterator[Cause]:
+    waited_us = sure_us = pace.idle_us[Idle.LOADER]
+    if steps.untraced_us is None and not steps.has_workers:
+        sure_us /= MOST_STRETCH  # The profiler follows the loader's operators too.
+    level = severity(sure_us / (pace.step_us - waited_us + sure_us), pace.share(Idle.LOADER))
+    if level is None:
+        return
+    why, fix = (
+        "it has no workers, so it makes each batch while the GPU stands still",
+        LOADER_WORKERS.advise(Scope.of_run(run)),
+    )
+    if steps.has_workers:
+        why = "its workers make batches more slowly than the GPU uses them"
+        fix = "raise num_workers while cores are free; or make a sample cheaper to read, decode and augment"
+    message = f"the GPU waits for the loader for {how_known(steps, percent(pace.share(Idle.LOADER)))}"
+    yield Cause(message, why, fix, severity=level, remedies=(LOADER_WORKERS,), input=steps.input, identity="loader")

@@ -1,0 +1,55 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cudnnaudit.evidence.pace import MOST_STRETCH, untraced_pace, warm_steps
+from cudnnaudit.model.audit import Run
+from cudnnaudit.model.names import Severity
+from cudnnaudit.model.steps import Idle
+from cudnnaudit.model.wording import duration, percent
+from cudnnaudit.remedies.compile import COMPILE, can_compile
+from cudnnaudit.remedies.cuda_graphs import CUDA_GRAPHS
+from cudnnaudit.remedies.larger_batch import LARGER_BATCH
+from cudnnaudit.remedies.remedy import Scope
+from cudnnaudit.rules.rule import Cause, rule
+from cudnnaudit.rules.timeline.waiting import TRAITS, a_step, how_known
+
+_MOSTLY = 0.5
+_NOTICEABLY = 0.25
+_FEWEST_LAUNCHES = 20
+_GRAPHED_SHARE = 0.5
+
+
+@rule("launch-bound", Severity.WARNING, **TRAITS)
+def launch_bound(run: Run) -> Iterator[Cause]:
+    """The GPU mostly waits for the host to launch the next small kernel.
+
+    An operator costs the host 10 to 25 µs, and a small model's kernels are done sooner. Faster kernels then gain
+    nothing, and mixed precision loses, because its casts are more launches.
+
+    Replay the step as a CUDA graph, which needs fixed shapes and no `.item()` within it:
+
+        model = torch.compile(model, mode="reduce-overhead")
+
+    That made ShuffleNet at batch 8 twelve times as fast on an H100. A larger batch helps too.
+
+    The profiler makes such a step up to 2.4 times as long. So it is a warning only if the GPU would wait for over half
+    of the step even without that, and a note if it probably waits for a quarter. `cudnnaudit profile` measures the
+    step without the profiler. A logged run is never judged, nor one that CUDA graphs already launch.
+    """
+    steps = warm_steps(run)
+    if steps is None or steps.launches < _FEWEST_LAUNCHES or steps.replayed_share > _GRAPHED_SHARE:
+        return
+    share = untraced_pace(steps).share(Idle.LAUNCHES)
+    if share < _NOTICEABLY:
+        return
+    is_sure = untraced_pace(steps, MOST_STRETCH).share(Idle.LAUNCHES) > _MOSTLY
+    mean = duration(steps.kernel_time_us / steps.launches)
+    yield Cause(
+        f"the GPU waits for launches for {how_known(steps, percent(share))}",
+        f"{a_step(steps)} has {steps.launches:,.0f} kernels of {mean} on average; a launch takes the host longer",
+        f"{CUDA_GRAPHS.advise(Scope.of_run(run))}; or {LARGER_BATCH.words}",
+        severity=None if is_sure else Severity.NOTE,
+        remedies=(CUDA_GRAPHS, COMPILE, LARGER_BATCH) if can_compile(run) else (CUDA_GRAPHS, LARGER_BATCH),
+        input=steps.input,
+    )

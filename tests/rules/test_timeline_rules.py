@@ -1,0 +1,137 @@
+"""The rules on what the GPU waits for: an input, and every such finding."""
+
+import pytest
+
+from tests.step_writer import LOADER, WORKERS, Program, traced
+from tests.writer import SAMPLES, check, graph
+
+RULES = "launch-bound input-bound host-sync cold-start"
+
+
+def found(*inputs):
+    return [f"{each.severity} {each.rule}" for each in check(*inputs, select=RULES).findings]
+
+
+# Without the profiler the GPU was busy for 94% of `busy`, 69% of `half-busy` and 14% of `small-launches`.
+REAL = {
+    "busy": [],
+    "syncs-removed": [],
+    "half-busy": ["note launch-bound"],
+    "small-launches": ["warning launch-bound"],
+    "syncs": ["warning host-sync"],
+    "loader": ["warning input-bound"],
+    "loader-workers": ["warning input-bound"],
+    "pageable": ["warning input-bound"],
+    "cold": ["warning cold-start"],
+}
+
+
+@pytest.mark.parametrize("end", ["trace.json", "table.txt"])
+@pytest.mark.parametrize("name", REAL)
+def test_real_steps(name, end):
+    assert found(SAMPLES / f"h200/step-{name}.{end}.xz") == REAL[name]
+
+
+def small(p):
+    p.kernels(100, 3, host_us=40)
+
+
+def half_busy(p):
+    p.kernels(100, 18, host_us=40)
+
+
+def with_stacks(p):
+    p.kernels(100, 6, host_us=40)
+    p.spend(1, "model.py(3): forward", "python_function")
+
+
+def slow_cudnn(p):
+    p.spend(400, "aten::cudnn_convolution", "cpu_op")
+    small(p)
+
+
+def graphed(p):
+    p.graph(100, 3)
+    p.spend(900)
+
+
+def loop_over_samples(p):
+    p.kernels(10, 100)
+    for _ in range(64):
+        p.kernels(1, 2)
+        p.item()
+
+
+def reads_loss(p):
+    p.kernels(50, 400)
+    p.item()
+
+
+def reads_loss_then_works(p):
+    reads_loss(p)
+    p.spend(20_000)
+
+
+def loading(name, *waits):
+    remaining = iter(waits)
+
+    def step(p):
+        p.spend(next(remaining), name)
+        p.kernels(10, 1000)
+
+    return step
+
+
+def uploads_weights():
+    program = Program()
+    program.copy("HtoD (Pageable -> Device)", 50_000)
+    return program.steps(lambda p: p.kernels(10, 1000), first=None).trace()
+
+
+def first_step_compiles():
+    waits = iter([900_000, 0, 0])
+
+    def step(p):
+        p.spend(next(waits))
+        small(p)
+
+    return traced(step, first=0)
+
+
+WRITTEN = {
+    "small kernels": (traced(small), ["warning launch-bound"]),
+    "the profiler explains the gaps": (traced(half_busy), []),
+    "they were measured without it": (traced(half_busy, untraced_us=4100), ["warning launch-bound"]),
+    "they were measured to vanish": (traced(small, untraced_us=350), []),
+    "stacks stretch them further": (traced(with_stacks), ["note launch-bound"]),
+    "cuDNN is as slow as with a log": (traced(slow_cudnn), []),
+    "a graph launches them already": (traced(graphed), []),
+    "too few launches to matter": (traced(lambda p: p.kernels(5, 3, host_us=40)), []),
+    "an item for each sample": (traced(loop_over_samples), ["warning host-sync"]),
+    "the loss once a step": (traced(reads_loss), []),
+    "one read that stops all overlap": (traced(reads_loss_then_works), ["note host-sync"]),
+    "a loader that the GPU's queue hides": (traced(loading(LOADER, 10, 9000, 9000)), []),
+    "slow workers": (traced(loading(WORKERS, 30_000, 30_000, 30_000)), ["warning input-bound"]),
+    "workers that start": (traced(loading(WORKERS, 900_000, 10, 10), first=0), ["warning cold-start"]),
+    "their queue hid the wait": (traced(loading(WORKERS, 10, 10, 10), untraced_us=40_000), ["warning input-bound"]),
+    "the weights' upload": (uploads_weights(), []),
+    "the first step compiles": (first_step_compiles(), ["warning cold-start"]),
+}
+
+
+@pytest.mark.parametrize("case", WRITTEN)
+def test_written_steps(case):
+    content, expected = WRITTEN[case]
+    assert found(content) == expected
+
+
+def test_the_gaps_of_a_logged_run_are_never_judged():
+    report = check(traced(small), graph(process=7), select=RULES)
+    assert (report.findings, report.steps.is_logged) == ((), True)
+    assert "idle time says nothing" in str(report)
+    assert found(traced(small), graph(process=8)) == ["warning launch-bound"]
+
+
+def test_a_loader_with_workers_is_not_told_to_get_some():
+    (finding,) = check(SAMPLES / "h200/step-loader-workers.trace.json.xz", select=RULES).findings
+    assert finding.fix.startswith("raise num_workers")
