@@ -17,6 +17,8 @@ from cudnnaudit.model.timeline import Activity, GpuWork, HostSpan, HostTotals, H
 
 _LOGGED_CALL_US = 140
 """The median forward convolution took the host 28 to 152 µs in 16 traces without a log, and 156 to 592 with one."""
+_LOGGED_OVER_LINEAR = 1.5
+"""With a log it also took at least 1.9 times as long as a linear layer; on a host that is merely slow, 0.8 to 1.1."""
 _OPERATOR_US = 40
 """What a traced host usually takes for each launch."""
 _BACKLOG_US = 1000
@@ -80,7 +82,7 @@ def _of_timeline(timeline: Timeline, profile: Profile) -> Steps | None:
         idle_us={cause: part / each_step for cause, part in idle.items()},
         untraced_us=timeline.untraced_us,
         is_counted=bool(count),
-        seems_logged=timeline.untraced_us is None and timeline.cudnn_call_us > _LOGGED_CALL_US and _is_idle(busy, idle),
+        seems_logged=_has_slow_cudnn(timeline) and _is_idle(busy, idle),
         has_stacks=timeline.has_stacks,
         has_workers=any(span.work is HostWork.WORKERS for span in timeline.host),
         replayed_share=sum(each.work is GpuWork.REPLAYED_KERNEL for each in kernels) / len(kernels),
@@ -90,6 +92,11 @@ def _of_timeline(timeline: Timeline, profile: Profile) -> Steps | None:
         host_us=_host_us(timeline, own) / each_step,
         cold_us=max(cold, 0) / each_step,
     )
+
+
+def _has_slow_cudnn(timeline: Timeline) -> bool:
+    least_us = max(_LOGGED_CALL_US, _LOGGED_OVER_LINEAR * timeline.cublas_call_us)
+    return timeline.untraced_us is None and timeline.cudnn_call_us > least_us
 
 
 def _is_idle(busy_us: float, idle: dict[Idle, float]) -> bool:

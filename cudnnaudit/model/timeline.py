@@ -73,6 +73,8 @@ class Timeline:
     """The profiler also recorded every Python call, which slows the host further."""
     cudnn_call_us: float = 0.0
     """The host's usual time for a forward convolution."""
+    cublas_call_us: float = 0.0
+    """Likewise for a linear layer. It tells a slow host from a slow library."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,7 +43,6 @@ class TorchTimeline(TimelineCollector):
             if duration > SLOW_CALL_US and not (operator.arguments and problem in seen):
                 self.add_host(HostWork.SET_UP, operator.start_us, duration)
             seen.add(problem)
-        calls = sorted(each.end_us - each.start_us for each in operators if each.name == FORWARD_CONVOLUTION)
         host = self.host()
         return Timeline(
             self.activities(),
@@ -52,8 +51,14 @@ class TorchTimeline(TimelineCollector):
             self._optimizer_steps,
             untraced_us=_untraced_us(header.get("cudnnaudit")),
             has_stacks=self.has_stacks,
-            cudnn_call_us=calls[len(calls) // 2] if calls else 0.0,
+            cudnn_call_us=_usual_us(operators, FORWARD_CONVOLUTION),
+            cublas_call_us=_usual_us(operators, "aten::addmm"),
         )
+
+
+def _usual_us(operators: Sequence[Operator], name: str) -> float:
+    calls = sorted(each.end_us - each.start_us for each in operators if each.name == name)
+    return calls[len(calls) // 2] if calls else 0.0
 
 
 def _with_workers_starting(host: tuple[HostSpan, ...]) -> tuple[HostSpan, ...]:
