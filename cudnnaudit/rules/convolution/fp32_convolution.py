@@ -15,10 +15,10 @@ from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
 from cudnnaudit.remedies.remedy import Scope
 from cudnnaudit.remedies.tf32 import TF32
 from cudnnaudit.rules.convolution.suspects import Suspect
-from cudnnaudit.rules.prospects import after_launches
 from cudnnaudit.rules.rule import Cause, rule
 from cudnnaudit.rules.selection import grouped, layers, low_precisions, missed, missed_kernels, subject
 from cudnnaudit.rules.tensorrt.options import in_half
+from cudnnaudit.rules.worthwhile import after_launches
 
 if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Kernel

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Severity, Verdict
-from cudnnaudit.rules.prospects import missing_switches
 from cudnnaudit.rules.rule import Cause, Symptom, rule
 from cudnnaudit.rules.selection import advisable, subject
+from cudnnaudit.rules.worthwhile import missing_switches
 
 
 @rule("inconsistent-plan", Severity.WARNING, symptom=Symptom.SEQUENCE)

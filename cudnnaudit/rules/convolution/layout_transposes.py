@@ -11,9 +11,9 @@ from cudnnaudit.remedies.pad import PAD, round_channels
 from cudnnaudit.remedies.rebuild_engine import REBUILD_ENGINE
 from cudnnaudit.remedies.remedy import Scope
 from cudnnaudit.rules.convolution.suspects import Suspect
-from cudnnaudit.rules.prospects import after_launches
 from cudnnaudit.rules.rule import Cause, Symptom, rule
 from cudnnaudit.rules.selection import advisable, subject
+from cudnnaudit.rules.worthwhile import after_launches
 
 _NOTICEABLE = 0.02
 """Of the GPU's time. Below it, the change is not worth a warning."""

@@ -12,9 +12,9 @@ from cudnnaudit.remedies.autotune import AUTOTUNE
 from cudnnaudit.remedies.channels_last import CHANNELS_LAST
 from cudnnaudit.remedies.remedy import Remedy, Scope
 from cudnnaudit.rules.convolution import suspects
-from cudnnaudit.rules.prospects import may_gain_from_channels_last
 from cudnnaudit.rules.rule import Cause, rule
 from cudnnaudit.rules.selection import grouped, missed, missed_kernels, subject
+from cudnnaudit.rules.worthwhile import may_gain_from_channels_last
 
 _FIRST_LAYER_SHARE = 0.3
 """Of the convolutions' time: the most that a first layer is taken to cost."""

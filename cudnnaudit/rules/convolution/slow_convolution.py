@@ -14,10 +14,10 @@ from cudnnaudit.remedies.pad import PAD
 from cudnnaudit.remedies.rebuild_engine import REBUILD_ENGINE
 from cudnnaudit.remedies.remedy import Remedy, Scope
 from cudnnaudit.rules.convolution import suspects
-from cudnnaudit.rules.prospects import may_gain_from_channels_last
 from cudnnaudit.rules.rule import Cause, Gate, rule
 from cudnnaudit.rules.selection import advisable, layers
 from cudnnaudit.rules.tensorrt.options import in_half
+from cudnnaudit.rules.worthwhile import may_gain_from_channels_last
 
 _LARGE_SHARE = 0.1
 _SMALLER_FILTER = "replace the large filter with separable ones or an FFT"

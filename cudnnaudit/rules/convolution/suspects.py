@@ -14,8 +14,8 @@ from cudnnaudit.remedies.channels_last import CHANNELS_LAST
 from cudnnaudit.remedies.pad import PAD, round_channels
 from cudnnaudit.remedies.remedy import Remedy
 from cudnnaudit.remedies.upgrade_cudnn import UPGRADE_CUDNN
-from cudnnaudit.rules.prospects import may_gain_from_channels_last
 from cudnnaudit.rules.rule import Cause
+from cudnnaudit.rules.worthwhile import may_gain_from_channels_last
 
 
 class Suspect(NamedTuple):

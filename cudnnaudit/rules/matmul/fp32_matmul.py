@@ -10,7 +10,6 @@ from cudnnaudit.model.wording import counted
 from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
 from cudnnaudit.remedies.remedy import Scope
 from cudnnaudit.remedies.tf32 import TF32, TF32_COST
-from cudnnaudit.rules.prospects import after_launches
 from cudnnaudit.rules.rule import Cause, rule
 from cudnnaudit.rules.selection import (
     all_layers,
@@ -23,6 +22,7 @@ from cudnnaudit.rules.selection import (
 )
 from cudnnaudit.rules.tensorrt.nouns import LAYER_NOUNS
 from cudnnaudit.rules.tensorrt.options import in_half
+from cudnnaudit.rules.worthwhile import after_launches
 
 if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Kernel

@@ -13,9 +13,9 @@ from cudnnaudit.remedies.fused_attention import FUSED_ATTENTION
 from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
 from cudnnaudit.remedies.remedy import Remedy
 from cudnnaudit.remedies.tf32 import TF32
-from cudnnaudit.rules.prospects import missing_switches
 from cudnnaudit.rules.rule import Cause, Caveat, rule
 from cudnnaudit.rules.selection import advisable, grouped, subject
+from cudnnaudit.rules.worthwhile import missing_switches
 
 _MUCH_SLOWER = 1.5
 _WAITING = "in a synchronous job the others wait for it at every step"

@@ -11,8 +11,8 @@ from cudnnaudit.model.names import JAX, MXNET, PYTORCH, TENSORFLOW, Purpose, Sev
 from cudnnaudit.model.wording import family_plural, listed, percent
 from cudnnaudit.remedies.channels_last import CHANNELS_LAST
 from cudnnaudit.remedies.remedy import Remedy, Scope
-from cudnnaudit.rules.prospects import may_gain_from_channels_last
 from cudnnaudit.rules.rule import Cause, Gate, KnownBy, rule
+from cudnnaudit.rules.worthwhile import may_gain_from_channels_last
 
 if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Kernel
