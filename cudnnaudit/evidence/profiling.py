@@ -48,7 +48,7 @@ def apply_profiles(readings: Sequence[Reading]) -> Profiled:
         if any(op.problem.lacks_shapes for op in traced):
             notes.append(f"{source.path}: what only the trace shows has no shapes; profile with record_shapes=True.")
         blind_spots = [f"{source.path}: {note}" for note in _blind_spots(profile, has_log=bool(logs))]
-        if is_logged_apart:
+        if is_logged_apart and own_logs:
             logged = [op for each in own_logs for op in by_input[each]]
             for each in own_logs:
                 by_input[each] = []

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from cudnnaudit.errors import InputError
 from cudnnaudit.readers import torch_trace
 from cudnnaudit.readers.interface import Contents, OpenInput
 
 _ARRAY_OF_EVENTS = re.compile(rb'\s*\[\s*\{[^{}]*"ph"')
+_WITHOUT_TORCH = re.compile(rb'\s*\{\s*"recorder":\s*"cupti"')
+"""`profile` writes the kernels of other frameworks in the same format."""
 
 
 def recognises(head: bytes) -> bool:
@@ -20,6 +23,9 @@ def recognises(head: bytes) -> bool:
 
 def read(opened: OpenInput) -> Contents:
     try:
-        return Contents(profiles=(torch_trace.read(opened.blocks, opened.every_operator),))
+        profile = torch_trace.read(opened.blocks, opened.every_operator)
     except torch_trace.ForeignTraceError as error:
         raise InputError(opened.source.name, str(error)) from None
+    if _WITHOUT_TORCH.match(opened.head):
+        profile = replace(profile, format="cupti-trace")
+    return Contents(profiles=(profile,))

@@ -75,7 +75,7 @@ class ProfiledProgram:
                 running.halt()
             self._end()
         self._folder.enforce_cap()
-        self.files = [*self._folder.traces(), *self._folder.logs()]
+        self.files = sorted([*self._folder.traces(), *self._folder.logs()])  # As `check` reads the folder.
         self.notes += [*filter(None, [reason]), *running.notes, *self._blind_spots()]
 
     def run_on(self) -> None:

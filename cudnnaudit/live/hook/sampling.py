@@ -98,7 +98,7 @@ class Sampler:
         path = self._request.path("trace")
         draft = os.path.join(os.path.dirname(path), f".{os.path.basename(path)}")
         with open(draft, "w", encoding="utf-8") as file:
-            json.dump({"deviceProperties": devices_in_use(), "traceEvents": events}, file)
+            json.dump({"recorder": "cupti", "deviceProperties": devices_in_use(), "traceEvents": events}, file)
         os.replace(draft, path)
 
 
