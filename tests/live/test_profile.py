@@ -149,6 +149,25 @@ def test_ranks_trace_the_same_steps_and_end_quietly(capfd):
     assert "Traceback" not in capfd.readouterr().err
 
 
+def test_steps_that_the_user_logs_are_not_called_untouched():
+    pytest.importorskip("torch")
+    source = f"""
+        import sys, torch
+        sys.path.insert(0, {str(LOG.parents[1])!r})
+        from tests.live.fakes import Cudnn
+        cudnn = Cudnn()
+        cudnn.state = (0b1110, None, None)
+        sys.modules["_cudnnaudit_live.hook.logs"].loaded = {{"cudnn": cudnn}}.get
+        model = torch.nn.Linear(1, 1)
+        while True:
+            model(torch.ones(1))
+    """
+    with recording(python(source), "kept", profiled.ProfileOptions(skip=2, needs_gpu=False), print) as program:
+        assert "Your own cuDNN log was on" in program.notes[0]
+    trace = Path(program.files[-1]).read_text()
+    assert "ProfilerStep#" in trace and "untraced_us" not in trace
+
+
 def test_steps_on_the_cpu_are_given_up(monkeypatch, no_gpu):
     monkeypatch.setattr(profiled, "_CPU_SECONDS", 0.1)
     with pytest.raises(cudnnaudit.ProgramError, match=r"never reached the GPU: its steps ran on the CPU.*--timeout"):

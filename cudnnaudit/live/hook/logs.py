@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from ..capture.callback import Logging
 from ..capture.recording import recorded
 from .request import Request
 
@@ -22,6 +23,12 @@ def loaded(name: str) -> ctypes.CDLL | None:
         if found := re.search(rf" (/.*/lib{name}(?:-\w+)?\.so[\d.]*)$", maps.read(), re.MULTILINE):
             return ctypes.CDLL(found[1])
     return None
+
+
+def is_logged_by_user() -> bool:
+    """Whether cuDNN logs every call already."""
+    cudnn = loaded("cudnn")
+    return cudnn is not None and Logging.of(cudnn).has_calls
 
 
 @contextmanager

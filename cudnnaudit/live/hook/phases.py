@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Generator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple
 
 import torch
@@ -17,7 +17,7 @@ from . import surroundings
 from .calls import CallFollower
 from .channel import Channel, Topic
 from .labels import range_labels
-from .logs import logged
+from .logs import is_logged_by_user, logged
 from .request import Request
 from .steps import StepFinder
 from .warmup import StepTime, Stopwatch
@@ -64,7 +64,8 @@ class Phases:
                 if is_traced:
                     break
             yield
-        yield from self._log()
+        if not is_logged_by_user():
+            yield from self._log()
 
     def _stand_aside(self) -> Generator[None, None, None]:
         if self._around.has_own_profiler:
@@ -112,11 +113,16 @@ class Phases:
         is_whole = False
         try:
             self._calls.labels = range_labels(self._calls.models.values())
-            with Tracer(path, notes) as tracer:
+            with Tracer(path, notes) as tracer, ExitStack() as logs:
                 for _ in range(schedule.lead_in):
                     yield
                 surroundings.drained_time()
-                tracer.start(cudnnaudit={"untraced_us": schedule.untraced_us})
+                if is_logged_by_user():  # No step was untouched, and the report must know these for logged ones.
+                    notes.append("Your own cuDNN log was on, which stretches the steps; turn it off for their time.")
+                    logs.enter_context(logged(self._request, notes))
+                    tracer.start()
+                else:
+                    tracer.start(cudnnaudit={"untraced_us": schedule.untraced_us})
                 for _ in range(schedule.steps):
                     if tracer.has_given_way:
                         break
