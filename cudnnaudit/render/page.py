@@ -69,6 +69,8 @@ class Table(Generic[T]):
     """Preformatted texts, by title, that a row opens to in HTML."""
     is_index: bool = False
     """It lists everything: sortable and filterable in HTML, and left out of a short Markdown report."""
+    is_whole: bool = False
+    """Even a short Markdown report has all its rows."""
     medium: Medium = Medium.ALL
 
     # The rest concerns only the terminal.
@@ -105,6 +107,20 @@ class Remarks(NamedTuple):
     """Bold lines do not wrap."""
     fold: Fold | None = None
     medium: Medium = Medium.ALL
+
+
+class Code(NamedTuple):
+    """Python to paste, so never wrapped or indented. Without any, the block does not show."""
+
+    title: str
+    text: str
+    caption: str = ""
+    """Stands between the title and the code."""
+    medium: Medium = Medium.ALL
+
+    @property
+    def lines(self) -> list[str]:
+        return self.text.expandtabs(4).strip("\n").split("\n") if self.text.strip() else []
 
 
 class Slice(NamedTuple):
@@ -168,7 +184,7 @@ class Deferred(NamedTuple):
     medium: Medium
 
 
-Block = Table[Any] | Text | Fact | Remarks | Breakdown | Chart | Card | Group | Deferred
+Block = Table[Any] | Text | Fact | Remarks | Code | Breakdown | Chart | Card | Group | Deferred
 
 
 class Masthead(NamedTuple):

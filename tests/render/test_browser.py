@@ -8,6 +8,7 @@ import pytest
 import cudnnaudit
 from tests import trtexec_writer as trt
 from tests.trace_writer import launch, trace
+from tests.tuning_writer import BEST, tuning
 from tests.writer import SAMPLES, check, graph, stream
 
 sync_api = pytest.importorskip("playwright.sync_api")
@@ -107,3 +108,12 @@ def test_a_notebook_gets_a_frame_that_works(show):
     frame = show(f"<meta charset=utf-8>{check(graph())._repr_html_()}").frame_locator("iframe")
     frame.locator(".open").click()
     assert frame.locator(".opened").count() == 1 and "Tensor Cores" in frame.locator("h1").inner_text()
+
+
+@pytest.mark.parametrize("width", [1200, 400])
+def test_tuned_code_can_be_copied_and_the_steps_are_to_scale(show, width):
+    page = show(tuning(withheld=(MARKUP,)).to_html(), width)
+    assert page.locator("pre").first.inner_text() == BEST.code
+    plain, *_, best = (bar.bounding_box()["width"] for bar in page.locator(".track i").all())
+    assert plain / best == pytest.approx(4, rel=0.02)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from cudnnaudit.render.page import Block, Card, Fact, Page, Remarks, Table, Text
+from cudnnaudit.render.page import Block, Card, Code, Fact, Page, Remarks, Table, Text
 from cudnnaudit.render.printers.document import card_parts, flattened, grid
 from cudnnaudit.render.terminal import PLAIN, Terminal, printable
 
@@ -43,6 +43,8 @@ def _sections(blocks: Iterable[Block], folded: bool) -> Iterator[str]:
                 yield _fact(block)
             case Remarks():
                 yield from _remarks(block, folded)
+            case Code():
+                yield from _code(block)
             case Table():
                 yield from _table(block, folded)
             case Card():
@@ -65,12 +67,22 @@ def _remarks(remarks: Remarks, folded: bool) -> Iterator[str]:
     yield _more(len(remarks.lines) - len(shown))
 
 
+def _code(code: Code) -> Iterator[str]:
+    if not code.lines:
+        return
+    yield f"### {escape(code.title)}"
+    yield escape(code.caption)
+    # Only a run of backticks as long as the fence can close it.
+    fence = "`" + max(["``", *re.findall("`+", code.text)], key=len)
+    yield "\n".join([f"{fence}python", *map(printable, code.lines), fence])
+
+
 def _table(table: Table[Any], folded: bool) -> Iterator[str]:
     if not table.items or (table.is_index and folded):
         return
     if table.title:
         yield f"### {table.title}"
-    columns, rows = grid(table, _MOST_ROWS if folded else None)
+    columns, rows = grid(table, _MOST_ROWS if folded and not table.is_whole else None)
     lines = [
         "| " + " | ".join(column.heading for column in columns) + " |",
         "|" + "|".join("--:" if column.is_number else "---" for column in columns) + "|",

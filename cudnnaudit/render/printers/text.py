@@ -11,6 +11,7 @@ from cudnnaudit.render.page import (
     Breakdown,
     Card,
     Cell,
+    Code,
     Column,
     Fact,
     Fold,
@@ -56,6 +57,8 @@ class _TextPrinter:
                 yield self.terminal.paragraph(f"{margin}{block.label}  ", block.text)
             case Remarks():
                 yield from self._remarks(block, margin)
+            case Code():
+                yield from self._code(block, margin)
             case Breakdown():
                 yield from self._breakdown(block, margin)
             case Table():
@@ -74,6 +77,15 @@ class _TextPrinter:
         shown, rest = self._folded(remarks.lines, remarks.fold)
         for line in (*shown, *rest):
             yield self._text(Text(line, is_bold=remarks.is_bold, wraps=not remarks.is_bold), margin)
+
+    def _code(self, code: Code, margin: str) -> Iterator[str]:
+        if not code.lines:
+            return
+        yield margin + self.terminal.paint(code.title, bold=True)
+        if code.caption:
+            yield self.terminal.paragraph(margin, code.caption)
+        yield ""
+        yield from map(printable, code.lines)
 
     def _breakdown(self, breakdown: Breakdown, margin: str) -> Iterator[str]:
         yield margin + printable(breakdown.terminal_title or breakdown.title)

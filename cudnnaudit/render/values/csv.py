@@ -14,6 +14,11 @@ from cudnnaudit.render.values.audit import KERNEL_KEYS, OPERATION_KEYS, finding,
 _FINDING_KEYS = ("rule", "severity", "message", "fix")
 _OUTCOME_KEYS = ("rule", "severity", "message", "outcome", "reason")
 _GAIN_KEYS = ("fixes", "effect", "before_us", "after_us", "speedup", "error", "recommended")
+_TRIAL_KEYS = (
+    *("label", "remedies", "dtype", "effect", "recommended", "same_precision", "step_us", "low_us", "high_us"),
+    *("plain_us", "speedup", "error", "output_error", "gradient_error", "keeps_precision", "peak_memory"),
+    *("setup_s", "repaid_after", "failure", "remark"),
+)
 _CHANGE_KEYS = ("name", "before_us", "after_us", "status", "share", "certain", "lost_tensor_cores", "differences")
 _STEP_KEYS = ("cause", "before_us", "after_us", "before_gpu_busy", "after_gpu_busy", "doubts")
 
@@ -64,6 +69,17 @@ def render_reproduction(document: Mapping[str, Any]) -> str:
             medians = {key: gain[key]["median"] for key in ("before_us", "after_us")}
             rows.append({**entry, **gain, **medians, "recommended": gain == entry["recommended"]})
     return _table((*_OUTCOME_KEYS, *_GAIN_KEYS), rows)
+
+
+def render_tuning(document: Mapping[str, Any]) -> str:
+    """A row for the plain step, then one for each trial."""
+    plain = [{**document["baseline"], "label": "plain"}] if document["baseline"] else []
+    rows = []
+    for entry in (*plain, *document["trials"]):
+        spread = {f"{key}_us": value for key, value in (entry["spread_us"] or {}).items()}
+        chosen = {key: entry == document[key] for key in ("recommended", "same_precision")}
+        rows.append({**entry, **spread, **chosen})
+    return _table(_TRIAL_KEYS, rows)
 
 
 def _operations(run: Run) -> list[dict[str, Any]]:
