@@ -226,7 +226,7 @@ class _FileCalls:
 
 def source_of(shadow: Shadow, given: Any) -> Any:
     """What to read in its place: the very argument, unless the shadow holds the file."""
-    path = shadow.resolve(given)
+    path = None if shadow.is_empty() else shadow.resolve(given)
     if path is None:
         return given
     current = shadow.locate(path)

@@ -26,6 +26,7 @@ class Shadow:
     def __init__(self, folder: str, report: Callable[[str], None], our_folders: Iterable[str]) -> None:
         self._folder = os.path.realpath(folder)
         self._written = os.path.join(self._folder, "written")
+        self._removed = os.path.join(self._folder, "removed")
         self._report = report
         start = os.path.join(self._folder, "started")
         _create(start)
@@ -46,6 +47,9 @@ class Shadow:
             # The program has it from the `name` of a file that it opened.
             return path[len(self._written) :]
         return None if is_within(path, self._folder) else path
+
+    def is_empty(self) -> bool:
+        return not (_is_there(self._written) or _is_there(self._removed))
 
     def locate(self, path: str) -> str:
         """Where to read it. For a removed file, a place where there is none."""
@@ -186,7 +190,7 @@ class Shadow:
 
     def _removals(self, folder: str) -> str:
         """Holds an empty file for each name that the program removed from the folder."""
-        return os.path.join(self._folder, "removed", _digest(folder))
+        return os.path.join(self._removed, _digest(folder))
 
     def _is_removed(self, path: str) -> bool:
         folder, name = os.path.split(path)
