@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from cudnnaudit.evidence.classifier import classify_kernel
     from cudnnaudit.live.profiling import ProgramError, profile
     from cudnnaudit.live.replaying import reproduce
-    from cudnnaudit.live.results import Reproduction
+    from cudnnaudit.live.results import Reproduction, Tuning
+    from cudnnaudit.live.tuning import tune
     from cudnnaudit.live.watch import watch
     from cudnnaudit.readers.cudnn_log.log import Log
     from cudnnaudit.report import Report
@@ -30,6 +31,7 @@ __all__ = [
     "Report",
     "Reproduction",
     "Scaling",
+    "Tuning",
     "UsageError",
     "check",
     "classify_kernel",
@@ -38,6 +40,7 @@ __all__ = [
     "profile",
     "reproduce",
     "scaling",
+    "tune",
     "watch",
 ]
 
@@ -56,6 +59,8 @@ _HOMES = {
     "reproduce": "live.replaying",
     "ProgramError": "live.profiling",
     "profile": "live.profiling",
+    "Tuning": "live.results",
+    "tune": "live.tuning",
     "watch": "live.watch",
 }
 

@@ -11,7 +11,7 @@ from cudnnaudit.cli.console import Exit, complain
 from cudnnaudit.errors import AuditError
 from cudnnaudit.version import __version__
 
-_COMMANDS = ("check", "profile", "run", "reproduce", "diff", "scaling", "ops", "kernel", "explain")
+_COMMANDS = ("check", "profile", "tune", "run", "reproduce", "diff", "scaling", "ops", "kernel", "explain")
 
 
 class _Commands(click.Group):

@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from cudnnaudit.cli import console
+from cudnnaudit.errors import UsageError
 from cudnnaudit.render.formats import FORMATS
 
 if TYPE_CHECKING:
@@ -30,6 +32,17 @@ class Output(NamedTuple):
     def emit(self, result: Result, inputs: Iterable[Input], *, before: str = "") -> None:
         paths = (source.path for source in inputs)
         console.emit(before + self.render(result), self.path, paths, is_for_people=self.form == "text")
+
+    def emit_after_program(self, result: Result, inputs: Iterable[Input]) -> bool:
+        """A result that cannot go to its file is printed. The program's last line may be unfinished."""
+        try:
+            self.emit(result, inputs, before="\n" if self.path in (None, "-") else "")
+        except UsageError as error:
+            with suppress(UsageError):
+                self._replace(path=None).emit(result, (), before="\n")
+            console.complain(f"error: {error}")
+            return False
+        return True
 
 
 def format_of(path: str | None) -> str:

@@ -1,17 +1,14 @@
 from __future__ import annotations
 
 import sys
-from contextlib import suppress
 
 import click
 
 from cudnnaudit.cli import console, options
 from cudnnaudit.cli.output import Output
 from cudnnaudit.cli.output import options as output_options
-from cudnnaudit.errors import UsageError
 from cudnnaudit.live.capture.profiled import DEFAULT_TIMEOUT, ProfileOptions
 from cudnnaudit.live.profiling import ProgramError, prepared_gpu, recording, report_on
-from cudnnaudit.report import Report
 from cudnnaudit.settings import Settings
 
 
@@ -50,19 +47,7 @@ def command(
         except ProgramError as error:
             console.complain(str(error))
             sys.exit(error.status or console.Exit.NOTHING_TO_AUDIT)
-        is_written = _emit(report, output)
+        is_written = output.emit_after_program(report, report.inputs)
         status = options.conclude(report, settings.fail_on, logging_hint=False)
         profiled.run_on()
     sys.exit(profiled.status or (status if is_written else console.Exit.UNUSABLE))
-
-
-def _emit(report: Report, output: Output) -> bool:
-    """A report that cannot go to its file is printed. The program's last line may be unfinished."""
-    try:
-        output.emit(report, report.inputs, before="\n" if output.path in (None, "-") else "")
-    except UsageError as error:
-        with suppress(UsageError):
-            output._replace(path=None).emit(report, (), before="\n")
-        console.complain(f"error: {error}")
-        return False
-    return True

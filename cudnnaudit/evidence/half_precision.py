@@ -40,8 +40,11 @@ def suits(run: Run) -> bool:
 
 
 def loses(run: Run) -> bool:
-    huge = (op for op in run.convolutions if op.problem.operand_type == "float32" and has_huge_filter(op.problem))
-    return any(huge) or is_limited_by_launches(run)
+    return has_huge_filters(run) or is_limited_by_launches(run)
+
+
+def has_huge_filters(run: Run) -> bool:
+    return any(op.problem.operand_type == "float32" and has_huge_filter(op.problem) for op in run.convolutions)
 
 
 def step_after(prospect: Prospect) -> float | None:

@@ -15,6 +15,8 @@ _STRETCH_OF_STACKS = 1.7
 """What `with_stack=True` adds to that."""
 _LAUNCH_US = 12
 """The least that eager PyTorch was seen to take for an operator, on average over a step."""
+_USUAL_LAUNCH_US = 25
+"""A cap for a host that was ahead of the GPU: there, nothing tells how far the profiler stretched its time."""
 _SURE_FACTOR = 2
 """Hosts differ, so without gaps to show it, launches count as the limit only with this much to spare."""
 _LIMITING_SHARE = 0.25
@@ -79,7 +81,9 @@ def untraced_pace(steps: Steps, stretch: float = USUAL_STRETCH) -> Pace:
         _fit(idle, steps.untraced_us - gpu_us, has_workers=steps.has_workers)
     overlapped_us = gpu_us + idle[Idle.LAUNCHES]
     is_limited = idle[Idle.LAUNCHES] > _LIMITING_SHARE * overlapped_us
-    host_us = overlapped_us if is_limited else min(launching_us / stretch, overlapped_us)
+    host_us = (
+        overlapped_us if is_limited else min(launching_us / stretch, steps.launches * _USUAL_LAUNCH_US, overlapped_us)
+    )
     return Pace(gpu_us, host_us, idle, steps.blocked_us)
 
 

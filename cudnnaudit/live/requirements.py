@@ -27,6 +27,12 @@ def require_gpu() -> None:
         raise MissingError(next(iter(_missing_hardware()), hidden))
 
 
+def require_hardware() -> None:
+    """For a program of its own, whose PyTorch need not be ours."""
+    if missing := _missing_hardware():
+        raise MissingError(missing[0])
+
+
 def require_tensor_cores() -> None:
     require_gpu()
     gpu = current_gpu()

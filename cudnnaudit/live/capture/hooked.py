@@ -22,12 +22,13 @@ class HookedProgram:
     """The sets hold process ids."""
 
     def __init__(self, program: LaunchedProgram, channel: Channel, say: Callable[[str], None]) -> None:
-        self.program, self._channel, self._say = program, channel, say
+        self.program, self.channel, self._say = program, channel, say
         self._said: set[str] = set()
         self._expected = 1
         self._processes: dict[Topic, set[int]] = {topic: set() for topic in Topic}
         self._unparked: set[int] = set()
         self.notes: dict[str, None] = {}
+        self.withheld: dict[str, None] = {}
 
     def having(self, topic: Topic) -> set[int]:
         return self._processes[topic]
@@ -41,7 +42,7 @@ class HookedProgram:
 
     def runs_on(self) -> bool:
         is_running = self.program.runs_on()
-        for process, topic, value in self._channel.receive():
+        for process, topic, value in self.channel.receive():
             self.having(topic).add(process)
             if topic is Topic.JOINED:
                 self._expected = max(self._expected, value)
@@ -51,6 +52,8 @@ class HookedProgram:
                 self._unparked.add(process)
             elif topic is Topic.PARKED:
                 self._unparked.discard(process)
+            elif topic is Topic.WITHHELD:
+                self.withheld[value] = None
             elif topic is Topic.NOTE:
                 self.notes[value] = None
             elif topic is Topic.PROGRESS and process == min(self.having(Topic.JOINED), default=process):
@@ -66,7 +69,7 @@ class HookedProgram:
 
     def halt(self) -> None:
         """Lets the processes that make steps finish the one that they are in."""
-        self._channel.post(HALT, True)
+        self.channel.post(HALT, True)
         deadline = time.monotonic() + _PARKING_SECONDS
         while self._unparked and time.monotonic() < deadline and self.runs_on():
             pass
@@ -80,7 +83,7 @@ class HookedProgram:
         since = psutil.Process().create_time()
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.create_time() >= since and process.environ().get(CHANNEL_VARIABLE) == self._channel.folder:
+                if process.create_time() >= since and process.environ().get(CHANNEL_VARIABLE) == self.channel.folder:
                     yield process
 
 

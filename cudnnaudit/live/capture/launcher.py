@@ -27,6 +27,12 @@ _RELAYED = [*_TYPED, *(each for each in signal.Signals if each.name in ("SIGTERM
 class LaunchedProgram:
     def __init__(self, process: subprocess.Popen[bytes], received: list[int]) -> None:
         self._process, self._received = process, received
+        self._has_relayed = False
+
+    @property
+    def was_signalled(self) -> bool:
+        """Whether we were sent a signal meanwhile, such as Ctrl-C's."""
+        return self._has_relayed or bool(self._received)
 
     @property
     def status(self) -> int:
@@ -45,6 +51,7 @@ class LaunchedProgram:
     def runs_on(self) -> bool:
         """Passes on a signal that we were sent, and waits a moment for the program's end."""
         if self._received and self._process.returncode is None:
+            self._has_relayed = True
             _relay(self._received.pop(0), self._process)
         return not _has_ended(self._process, _POLL_SECONDS)
 

@@ -13,6 +13,7 @@ from cudnnaudit.live.capture.hooked import HookedProgram, hooked
 from cudnnaudit.live.capture.log_folder import LogFolder
 from cudnnaudit.live.hook.channel import Topic
 from cudnnaudit.live.hook.request import Request
+from cudnnaudit.live.trial.trackers import tracker_variables
 from cudnnaudit.model.wording import listed
 from cudnnaudit.readers.cudnn_log.skimming import WANTED
 
@@ -35,13 +36,15 @@ class ProfileOptions(NamedTuple):
     timeout: float | None = None
     needs_gpu: bool = True
     """Without this, steps on the CPU are profiled too."""
+    shadow_folder: str | None = None
+    """With one, checkpoints are withheld and experiment trackers are off."""
 
 
 class ProfiledProgram:
     """What was recorded, once `wait` has returned."""
 
     def __init__(self, running: HookedProgram, folder: LogFolder, options: ProfileOptions) -> None:
-        self._running, self._folder, self._options = running, folder, options
+        self.running, self._folder, self._options = running, folder, options
         self._since: dict[str, float] = {}
         self._searched: dict[str, int] = {}
         self._has_logged_work = False
@@ -53,17 +56,17 @@ class ProfiledProgram:
     @property
     def why_nothing(self) -> str:
         """Why there may be nothing to audit."""
-        if self._running.having(Topic.JOINED):
+        if self.running.having(Topic.JOINED):
             return "the program's steps left no trace and no log"
-        if self._running.having(Topic.ON_GPU):
+        if self.running.having(Topic.ON_GPU):
             return "the program reached the GPU, but no steps were found (`cudnnaudit run` logs even a single call)"
-        if self._running.having(Topic.ON_CPU):
+        if self.running.having(Topic.ON_CPU):
             return "the program never reached the GPU: its steps ran on the CPU"
         return "the program never reached the GPU, or called neither cuDNN nor cuBLAS there"
 
     def wait(self) -> None:
         """Until there is enough to report. The program is then ended, unless it is to keep running."""
-        running, reason = self._running, None
+        running, reason = self.running, None
         while reason is None and running.runs_on():
             reason = self._reason_to_report()
         if reason is None:
@@ -81,12 +84,12 @@ class ProfiledProgram:
     def run_on(self) -> None:
         """Sees a program that was to keep running to its end."""
         if self._options.keep_running:
-            while self._running.runs_on():
+            while self.running.runs_on():
                 self._folder.enforce_cap()
-            self.status = self._running.program.status
+            self.status = self.running.program.status
 
     def _end(self) -> None:
-        running = self._running
+        running = self.running
         self.status = running.program.status
         if running.program.failure:
             self.notes.insert(0, f"The program {running.program.failure}.")
@@ -95,7 +98,7 @@ class ProfiledProgram:
 
     def _reason_to_report(self) -> str | None:
         """A note, or an empty one where all went as planned. None while there is reason to wait."""
-        running, timeout = self._running, self._options.timeout
+        running, timeout = self.running, self._options.timeout
         has_joined = bool(running.having(Topic.JOINED))
         if not self._folder.enforce_cap():
             return "This disk cannot hold the program's log to its cap."
@@ -129,7 +132,7 @@ class ProfiledProgram:
         return self._has_logged_work or self._folder.is_full
 
     def _blind_spots(self) -> Iterator[str]:
-        if self._running.having(Topic.ASIDE):
+        if self.running.having(Topic.ASIDE):
             yield _ASIDE
         if self.files and not self._folder.traces():
             yield _ONLY_LOGS
@@ -153,8 +156,10 @@ def profiled(
         skip=options.skip,
         keep_running=options.keep_running,
         needs_gpu=options.needs_gpu,
+        shadow_folder=options.shadow_folder,
     )
-    with hooked(command, {**os.environ, **variables}, request._asdict(), say) as running:
+    quiet = tracker_variables(options.shadow_folder) if options.shadow_folder else {}
+    with hooked(command, {**os.environ, **variables, **quiet}, request._asdict(), say) as running:
         program = ProfiledProgram(running, folder, options)
         program.wait()
         if len(variables) < len(folder.variables) and not folder.traces():

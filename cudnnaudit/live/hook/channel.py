@@ -22,6 +22,8 @@ class Topic(str, Enum):
     """Its PyTorch has started on a GPU."""
     PROGRESS = "progress"
     NOTE = "note"
+    WITHHELD = "withheld"
+    """The value is the path of a checkpoint that it meant to write or delete."""
     ASIDE = "aside"
     """Whether the process now waits for a profiler of its own to end."""
     LEFT = "left"

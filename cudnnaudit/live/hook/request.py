@@ -1,4 +1,4 @@
-"""What `profile` asks of the program."""
+"""What `profile` or `tune` asks of the program."""
 
 from __future__ import annotations
 
@@ -24,6 +24,14 @@ class Request(NamedTuple):
     skip: int | None = None
     keep_running: bool = False
     needs_gpu: bool = True
+    shadow_folder: str | None = None
+    """With one, the program's checkpoints go there, and its user's stay as they are."""
+    takes_orders: bool = False
+    """It runs the trials of `tune`, and is not profiled."""
+    autotunes: bool = False
+
+    def has_requester(self) -> bool:
+        return not os.path.isdir("/proc/self") or os.path.isdir(f"/proc/{self.requester}")
 
     def path(self, name: str) -> str:
         return self.paths[name].replace("%i", str(os.getpid()))

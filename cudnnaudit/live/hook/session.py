@@ -10,6 +10,7 @@ import time
 from collections.abc import Generator, Hashable
 from contextlib import suppress
 
+from ..trial.inside.phases import TrialPhases
 from . import surroundings
 from .calls import CallFollower
 from .channel import Channel, Topic
@@ -26,7 +27,11 @@ class StepSession:
         self._finder = StepFinder()
         self._calls = CallFollower(self._on_beat, self._finder.expect_training)
         self._around = surroundings.Surroundings()
-        self._phases = Phases(channel, request, self._finder, self._calls, self._around)
+        self._phases: Phases | TrialPhases
+        if request.takes_orders:
+            self._phases = TrialPhases(channel, request, self._calls)
+        else:
+            self._phases = Phases(channel, request, self._finder, self._calls, self._around)
         self._running: Generator[None, None, None] | None = None
         self._lock = threading.Lock()
         self._member: int | None = None
@@ -108,7 +113,8 @@ class StepSession:
             return
         with suppress(Exception):
             self._abandon()
-        if not os.path.exists(self._request.path("trace")) and not self._around.has_own_profiler:
+        is_traced = self._request.takes_orders or os.path.exists(self._request.path("trace"))
+        if not is_traced and not self._around.has_own_profiler:
             self._phases.notes.append(
                 f"The program ended after {self._finder.count} steps, before any were traced, so there are no times. "
                 "Let it run longer, or try --skip 2 --steps 1, which needs 6 steps."
@@ -120,10 +126,6 @@ class StepSession:
             with suppress(AttributeError, OSError, ValueError):
                 stream.flush()
         self._channel.send(Topic.PARKED)
-        while self._channel.is_open and _exists(self._request.requester):
+        while self._channel.is_open and self._request.has_requester():
             time.sleep(_POLL_SECONDS)
         os._exit(0)  # Whoever was to end us is gone.
-
-
-def _exists(process: int) -> bool:
-    return not os.path.isdir("/proc/self") or os.path.isdir(f"/proc/{process}")

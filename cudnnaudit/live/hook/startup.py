@@ -25,7 +25,12 @@ def start() -> None:
         return
     injection.hide()
     on_import("subprocess", injection.pass_on)
-    hook = _ProcessHook(Channel(folder), Request(**asked))
+    request = Request(**asked)
+    if request.shadow_folder:
+        from ..trial.inside.withholding import withhold
+
+        withhold(request.shadow_folder, lambda path: Channel(folder).send(Topic.WITHHELD, path))
+    hook = _ProcessHook(Channel(folder), request)
     on_import("torch", hook.turn_logs_off, is_before=True)
     on_import("torch", hook.follow_steps)
     on_import("torch.distributed.elastic.multiprocessing.api", hook.follow_launcher)
@@ -70,6 +75,8 @@ class _ProcessHook:
         context.start = announce_and_start
 
     def follow_kernels(self, _framework: object = None) -> None:
+        if self._request.shadow_folder:
+            return  # Nothing can be tried on a program without steps.
         from .sampling import Sampler
 
         self._sampler = self._sampler or Sampler(self._channel, self._request, self._expects_steps)

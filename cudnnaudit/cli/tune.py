@@ -1,0 +1,60 @@
+from __future__ import annotations
+
+import sys
+
+import click
+
+from cudnnaudit.cli import console
+from cudnnaudit.cli.output import Output
+from cudnnaudit.cli.output import options as output_options
+from cudnnaudit.live.profiling import ProgramError
+from cudnnaudit.live.trial.choosing import Wishes
+from cudnnaudit.live.tuning import DEFAULT_BUDGET, TuneOptions, tune_program
+
+_POSITIVE = click.FloatRange(0, min_open=True)
+
+
+@click.command("tune", context_settings={"allow_interspersed_args": False})
+@click.argument("program", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.option(
+    "--budget",
+    type=_POSITIVE,
+    default=DEFAULT_BUDGET,
+    metavar="SECONDS",
+    help=f"Begin no trial after this long. Default: {DEFAULT_BUDGET:g}.",
+)
+@click.option("--only", multiple=True, metavar="CHANGE,...", help="Try just these, whatever the audit expects.")
+@click.option("--without", multiple=True, metavar="CHANGE,...", help="Never try these, such as compile or float16.")
+@click.option(
+    "--max-error",
+    type=_POSITIVE,
+    metavar="RATIO",
+    help="A trial whose outputs or gradients differ by more is wrong. Default: 0.05, or what rounding alone does.",
+)
+@output_options
+def command(
+    program: tuple[str, ...],
+    budget: float,
+    only: tuple[str, ...],
+    without: tuple[str, ...],
+    max_error: float | None,
+    output: Output,
+) -> None:
+    """Try the fixes on a PyTorch program as it stands, and print the lines that make it fastest.
+
+    The program is started several times, and runs with altered numerics. It is ended between two steps, its
+    checkpoints are withheld, and experiment trackers are switched off. All else that it does still happens: its own
+    log and result files, TensorBoard's events, databases, uploads and messages.
+
+    Ctrl-C gives the results so far.
+    """
+    options = TuneOptions(budget, Wishes.of(only, without), max_error, console.complain)
+    try:
+        result = tune_program(program, options)
+    except ProgramError as error:
+        console.complain(str(error))
+        sys.exit(error.status or console.Exit.UNUSABLE)
+    is_written = output.emit_after_program(result, ())
+    if result.is_interrupted:
+        sys.exit(console.Exit.INTERRUPTED)
+    sys.exit(0 if result.baseline and is_written else console.Exit.UNUSABLE)

@@ -1,0 +1,199 @@
+"""Each remedy as `tune` applies it: the lines that a trial runs are the lines that the user gets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from cudnnaudit.live.trial.inside.messages import SeenModel, Survey
+from cudnnaudit.remedies.autotune import AUTOTUNE
+from cudnnaudit.remedies.channels_last import CHANNELS_LAST
+from cudnnaudit.remedies.compile import COMPILE
+from cudnnaudit.remedies.cuda_graphs import CUDA_GRAPHS
+from cudnnaudit.remedies.fused_attention import FUSED_ATTENTION
+from cudnnaudit.remedies.fused_optimizer import FUSED_OPTIMIZER
+from cudnnaudit.remedies.loader_workers import LOADER_WORKERS
+from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
+from cudnnaudit.remedies.pad import PAD
+from cudnnaudit.remedies.pinned_memory import PINNED_MEMORY
+from cudnnaudit.remedies.remedy import Remedy
+from cudnnaudit.remedies.tf32 import TF32
+
+LIGHTNING, TRAINER = "lightning", "trainer"
+TRIABLE = (
+    TF32,
+    CHANNELS_LAST,
+    PAD,
+    FUSED_ATTENTION,
+    MIXED_PRECISION,
+    FUSED_OPTIMIZER,
+    LOADER_WORKERS,
+    PINNED_MEMORY,
+    AUTOTUNE,
+    COMPILE,
+    CUDA_GRAPHS,
+)
+"""In the order in which their lines must run."""
+_MOST_WORKERS = 16
+
+_PADDING = """\
+def pad_linear(layer):
+    F, rows, columns = torch.nn.functional, -layer.out_features % 8, -layer.in_features % 8
+
+    def forward(x):
+        weight = F.pad(layer.weight, (0, columns, 0, rows))
+        bias = None if layer.bias is None else F.pad(layer.bias, (0, rows))
+        return F.linear(F.pad(x, (0, columns)) if columns else x, weight, bias)[..., : layer.out_features]
+
+    layer.forward = forward
+"""
+_FUSABLE_ATTENTION = """\
+plain_attention = torch.nn.functional.scaled_dot_product_attention
+
+def fusable_attention(query, key, value, attn_mask=None, *args, scale=None, enable_gqa=False, **kwargs):
+    if enable_gqa:
+        key, value = (t.repeat_interleave(query.size(-3) // t.size(-3), -3) for t in (key, value))
+    added, size, scale = max(4 - query.dim(), 0), value.size(-1), scale or query.size(-1) ** -0.5
+    q, k, v = (t if t.stride(-1) == 1 else t.contiguous() for t in (query, key, value))
+    q, k, v = (torch.nn.functional.pad(t, (0, -t.size(-1) % 8)) if t.size(-1) % 8 else t for t in (q, k, v))
+    q, k, v = (t[(None,) * added] for t in (q, k, v))
+    mask = attn_mask if attn_mask is None or attn_mask.stride(-1) == 1 else attn_mask.contiguous()
+    return plain_attention(q, k, v, mask, *args, scale=scale, **kwargs)[(0,) * added][..., :size]
+
+torch.nn.functional.scaled_dot_product_attention = fusable_attention
+"""
+_OUTPUT_IN_FP32 = {
+    "tensor": "output.float()",
+    "structure": "torch.utils._pytree.tree_map_only(\n"
+    "    torch.Tensor, lambda t: t.float() if t.is_floating_point() else t, output)",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Alteration:
+    remedy: Remedy
+    once: str = ""
+    """Lines for the whole program."""
+    for_model: Callable[[SeenModel, str], list[str]] = lambda _model, _name: []
+    """Lines for a model of this name."""
+    by_hand: str = ""
+    """An edit that no added line can make. A trial does the same from outside."""
+    arguments: Mapping[str, str] = field(default_factory=dict)
+    """By harness, the arguments that take the place of all of the above."""
+    dtype: str | None = None
+    workers: int | None = None
+
+    @property
+    def compiles(self) -> bool:
+        return self.remedy in (COMPILE, CUDA_GRAPHS)
+
+    @property
+    def slot(self) -> str:
+        """Two alterations of one slot exclude each other."""
+        if self.remedy.changes_numerics:
+            return "precision"
+        if self.workers is not None:
+            return "loader"
+        return "compiler" if self.compiles else self.remedy.name
+
+
+def tf32() -> Alteration:
+    once = 'torch.set_float32_matmul_precision("high")\ntorch.backends.cudnn.allow_tf32 = True\n'
+    return Alteration(TF32, once, arguments={TRAINER: "tf32=True"})
+
+
+def autocast(seen: Survey, dtype: str) -> Alteration:
+    """It ends with the model, whose outputs return to FP32: some losses refuse autocast, and NumPy refuses BF16."""
+
+    def for_model(model: SeenModel, name: str) -> list[str]:
+        lines = [f'{name}.forward = torch.autocast("{seen.device}", torch.{dtype})({name}.forward)']
+        if model.output in _OUTPUT_IN_FP32:
+            lines.append(f"{name}.register_forward_hook(lambda _, __, output: {_OUTPUT_IN_FP32[model.output]})")
+        return lines if model.is_fp32 else []
+
+    by_hand = ""
+    if dtype == "float16" and seen.trains:
+        by_hand = (
+            "FP16 needs loss scaling. Make `scaler = torch.amp.GradScaler()` here, and in the loop write\n"
+            "`scaler.scale(loss).backward()`, `scaler.step(optimizer)` and then `scaler.update()`."
+        )
+    bits = "bf16" if dtype == "bfloat16" else "16"
+    arguments = {LIGHTNING: f'precision="{bits}-mixed"', TRAINER: "bf16=True" if bits == "bf16" else "fp16=True"}
+    return Alteration(MIXED_PRECISION, "", for_model, by_hand, arguments, dtype)
+
+
+def channels_last() -> Alteration:
+    """A convolution takes its weight's layout, so the input needs no line."""
+
+    def for_model(model: SeenModel, name: str) -> list[str]:
+        layout = "channels_last_3d" if model.image_dims == 5 else "channels_last"
+        return [f"{name}.to(memory_format=torch.{layout})"] if model.image_dims else []
+
+    return Alteration(CHANNELS_LAST, for_model=for_model)
+
+
+def padding() -> Alteration:
+    """Within each call, so that the weights and their checkpoints keep their shapes."""
+
+    def for_model(model: SeenModel, name: str) -> list[str]:
+        if len(model.odd_linears) <= 2:
+            return [f'pad_linear({name}.get_submodule("{path}"))' for path in model.odd_linears]
+        return [
+            f"for layer in {name}.modules():",
+            "    if type(layer) is torch.nn.Linear and min(layer.weight.shape) >= 64:",
+            "        if layer.in_features % 8 or layer.out_features % 8:",
+            "            pad_linear(layer)",
+        ]
+
+    return Alteration(PAD, _PADDING, for_model)
+
+
+def fused_attention(*, has_fallbacks: bool) -> Alteration:
+    """`has_fallbacks`: calls of `scaled_dot_product_attention` went to its math back end."""
+
+    def for_model(model: SeenModel, name: str) -> list[str]:
+        if model.attention_switch == "timm":
+            return [
+                f"for part in {name}.modules():",
+                '    if hasattr(part, "fused_attn"):',
+                "        part.fused_attn = True",
+            ]
+        return [f'{name}.set_attn_implementation("sdpa")'] if model.attention_switch else []
+
+    return Alteration(FUSED_ATTENTION, _FUSABLE_ATTENTION if has_fallbacks else "", for_model)
+
+
+def fused_optimizer(seen: Survey) -> Alteration:
+    built = " and ".join(f"torch.optim.{kind}(..., fused=True)" for kind in seen.unfused_optimizers)
+    by_hand = f"Build the optimizer with {built}."
+    return Alteration(FUSED_OPTIMIZER, by_hand=by_hand, arguments={TRAINER: 'optim="adamw_torch_fused"'})
+
+
+def more_workers(seen: Survey) -> int:
+    """One core is the program's own."""
+    return min(max(seen.cores - 1, 1), max(_MOST_WORKERS, 2 * (seen.loader.workers if seen.loader else 0)))
+
+
+def loader(seen: Survey, remedy: Remedy, workers: int) -> Alteration:
+    settings = f"num_workers={workers}, persistent_workers=True, " if remedy is LOADER_WORKERS else ""
+    where = f" that is read at {seen.loader.place}" if seen.loader and seen.loader.place else ""
+    by_hand = f"Build the loader{where} with DataLoader(..., {settings}pin_memory=True)."
+    arguments = f"dataloader_num_workers={workers}, dataloader_persistent_workers=True, " if settings else ""
+    return Alteration(
+        remedy, by_hand=by_hand, arguments={TRAINER: f"{arguments}dataloader_pin_memory=True"}, workers=workers
+    )
+
+
+def autotuning() -> Alteration:
+    return Alteration(AUTOTUNE, "torch.backends.cudnn.benchmark = True\n", arguments={LIGHTNING: "benchmark=True"})
+
+
+def compiling(remedy: Remedy) -> Alteration:
+    """The method is compiled, and not the module, so that checkpoints keep their keys."""
+    mode = ', mode="reduce-overhead"' if remedy is CUDA_GRAPHS else ""
+
+    def for_model(model: SeenModel, name: str) -> list[str]:
+        return [] if model.is_compiled else [f"{name}.forward = torch.compile({name}.forward{mode})"]
+
+    arguments = 'torch_compile=True, torch_compile_mode="reduce-overhead"' if mode else "torch_compile=True"
+    return Alteration(remedy, for_model=for_model, arguments={TRAINER: arguments})

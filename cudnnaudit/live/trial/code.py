@@ -1,0 +1,76 @@
+"""Writes alterations as code: for a trial to run, and for the user to paste."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from cudnnaudit.live.trial.alterations import LIGHTNING, TRAINER, TRIABLE, Alteration
+from cudnnaudit.live.trial.inside.messages import Order, SeenModel, Survey, variable
+from cudnnaudit.model.wording import listed
+from cudnnaudit.remedies.autotune import AUTOTUNE
+from cudnnaudit.remedies.fused_optimizer import FUSED_OPTIMIZER
+
+_HARNESS_CALLS = {LIGHTNING: "Trainer", TRAINER: "TrainingArguments"}
+
+
+def in_order(alterations: Iterable[Alteration]) -> list[Alteration]:
+    return sorted(alterations, key=lambda each: TRIABLE.index(each.remedy))
+
+
+def order_for(alterations: Iterable[Alteration], seen: Survey, max_error: float | None) -> Order:
+    """Autotuning is no part of it, since a process must start with that."""
+    own = [each for each in in_order(alterations) if each.remedy is not AUTOTUNE]
+    names = [variable(index) for index in range(len(seen.models))]
+    return Order(
+        code=_lines([each for each in own if not each.compiles], seen.models, names),
+        compiling=_lines([each for each in own if each.compiles], seen.models, names),
+        scales_loss=any(each.dtype == "float16" for each in own),
+        fuses_optimizers=any(each.remedy is FUSED_OPTIMIZER for each in own),
+        workers=next((each.workers for each in own if each.workers is not None), None),
+        max_error=max_error,
+    )
+
+
+def to_paste(alterations: Iterable[Alteration], seen: Survey) -> str:
+    ordered = in_order(alterations)
+    as_arguments = [each for each in ordered if seen.harness in each.arguments]
+    rest = [each for each in ordered if each not in as_arguments]
+    names = [model.name or ("model" if len(seen.models) == 1 else f"the_{model.kind}") for model in seen.models]
+    parts = []
+    if lines := _lines(rest, seen.models, names):
+        parts += [*_comment(_where(rest, seen, names)), lines]
+    parts += (line for each in rest for line in _comment(each.by_hand))
+    if as_arguments:
+        arguments = ", ".join(each.arguments[seen.harness] for each in as_arguments)
+        parts.append(f"{_HARNESS_CALLS[seen.harness]}(..., {arguments})")
+    return "\n".join(parts)
+
+
+def _lines(alterations: Sequence[Alteration], models: Sequence[SeenModel], names: Sequence[str]) -> str:
+    lines = []
+    for each in alterations:
+        if each.once:  # A blank line ends a function that is pasted at a prompt.
+            lines.append(each.once if "\ndef " in f"\n{each.once}" else each.once.rstrip())
+        for model, name in zip(models, names, strict=True):
+            lines += each.for_model(model, name)
+    return "\n".join(lines).rstrip()
+
+
+def _where(alterations: Sequence[Alteration], seen: Survey, names: Sequence[str]) -> str:
+    changed = {
+        name: model
+        for model, name in zip(seen.models, names, strict=True)
+        if any(each.for_model(model, name) for each in alterations)
+    }
+    if not changed:
+        return "At the top of the program:"
+    subject = listed(name if model.name else f"{name} (the {model.kind})" for name, model in changed.items())
+    places = list(dict.fromkeys(model.place for model in changed.values() if model.place))
+    called = f"; {'it is' if len(changed) == 1 else 'they are'} called at {listed(places)}" if places else ""
+    if all(name.startswith("self.") for name in changed):
+        return f"At the end of __init__, once {subject} {'is' if len(changed) == 1 else 'are'} built{called}:"
+    return f"Before the loop, once {subject} {'is' if len(changed) == 1 else 'are'} built{called}:"
+
+
+def _comment(text: str) -> Iterator[str]:
+    return (f"# {line}" for line in text.splitlines())

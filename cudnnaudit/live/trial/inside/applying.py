@@ -1,0 +1,178 @@
+"""Applies an order to a running program, and takes it back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+
+from .capture import replaced
+from .messages import Order, variable
+from .surveying import can_fuse, cudnn_allows_tf32, matmul_precision
+
+
+@contextmanager
+def applied(order: Order, models: Sequence[torch.nn.Module], optimizers: Sequence[Any]) -> Iterator[None]:
+    """The order's code is what the user is later given to paste, with other names for the models."""
+    with ExitStack() as undo:
+        undo.enter_context(switches_kept())
+        undo.enter_context(_modules_kept(models))
+        undo.enter_context(_layouts_kept(models, optimizers))
+        if order.compiling:
+            undo.callback(_forget_compiled)
+        names = {variable(index): model for index, model in enumerate(models)}
+        with _ordinary_tensors():
+            exec(compile(f"{order.code}\n{order.compiling}", "<trial>", "exec"), {"torch": torch, **names})
+            _match_states(optimizers)
+        for optimizer in filter(can_fuse, optimizers) if order.fuses_optimizers else ():
+            undo.enter_context(_fused(optimizer))
+        if order.scales_loss and optimizers:
+            undo.enter_context(_loss_scaled(optimizers))
+        yield
+
+
+@contextmanager
+def switches_kept() -> Iterator[None]:
+    precision, allows_tf32 = matmul_precision(), cudnn_allows_tf32()
+    attention = getattr(torch.nn.functional, "scaled_dot_product_attention", None)
+    try:
+        yield
+    finally:
+        if precision is not None and matmul_precision() != precision:
+            torch.set_float32_matmul_precision(precision)
+        if allows_tf32 is not None and cudnn_allows_tf32() != allows_tf32:
+            torch.backends.cudnn.allow_tf32 = allows_tf32
+        if attention is not None:
+            torch.nn.functional.scaled_dot_product_attention = attention
+
+
+@contextmanager
+def _ordinary_tensors() -> Iterator[None]:
+    """A step may end within the program's `inference_mode`, whose tensors could never be weights."""
+    with torch.inference_mode(False), torch.no_grad():
+        yield
+
+
+@contextmanager
+def _modules_kept(models: Sequence[torch.nn.Module]) -> Iterator[None]:
+    with ExitStack() as undo:
+        for part in {id(part): part for model in models for part in model.modules()}.values():
+            for name in ("forward", "fused_attn"):
+                undo.callback(_put_back, vars(part), name, vars(part).get(name))
+        for model in models:
+            undo.callback(_remove_hooks, model, set(model._forward_hooks))
+            implementation = getattr(getattr(model, "config", None), "_attn_implementation", None)
+            if implementation and hasattr(model, "set_attn_implementation"):
+                undo.callback(_set_attention, model, implementation)
+        yield
+
+
+def _put_back(members: dict[str, object], name: str, value: object) -> None:
+    if value is None:
+        members.pop(name, None)
+    else:
+        members[name] = value
+
+
+def _remove_hooks(model: torch.nn.Module, own: set[int]) -> None:
+    for key in set(model._forward_hooks) - own:
+        del model._forward_hooks[key]
+
+
+def _set_attention(model: Any, implementation: str) -> None:
+    if model.config._attn_implementation != implementation:
+        model.set_attn_implementation(implementation)
+
+
+def _forget_compiled() -> None:
+    torch._dynamo.reset()  # It also frees the memory of CUDA graphs.
+
+
+@contextmanager
+def _layouts_kept(models: Sequence[torch.nn.Module], optimizers: Sequence[Any]) -> Iterator[None]:
+    def tensors() -> list[torch.Tensor]:
+        return [each for model in models for each in (*model.parameters(), *model.buffers()) if each.dim() >= 4]
+
+    strides = [each.stride() for each in tensors()]
+    try:
+        yield
+    finally:
+        with _ordinary_tensors():
+            for tensor, own in zip(tensors(), strides):
+                _lay_out(filter(torch.is_tensor, (tensor, tensor.grad)), own)
+            _match_states(optimizers)
+
+
+def _match_states(optimizers: Sequence[Any]) -> None:
+    """An optimizer leaves its fast path if a weight and its state are laid out differently."""
+    for optimizer in optimizers:
+        for weight, state in optimizer.state.items():
+            alike = (each for each in state.values() if torch.is_tensor(each) and each.shape == weight.shape)
+            _lay_out(alike, weight.stride())
+
+
+def _lay_out(tensors: Iterable[Any], strides: tuple[int, ...]) -> None:
+    for tensor in tensors:
+        if tensor.dim() >= 4 and tensor.stride() != strides and 0 not in strides:
+            tensor.data = tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
+
+
+@contextmanager
+def _fused(optimizer: Any) -> Iterator[None]:
+    """As if it had been built with `fused=True`, which keeps the count of steps beside the weights."""
+    groups = [(group, group.get("fused"), group.get("foreach")) for group in optimizer.param_groups]
+    counts = [(state, weight.device, state["step"].device) for weight, state in optimizer.state.items() if state]
+    for group, _, _ in groups:
+        group.update(fused=True, foreach=None)
+    for state, beside_weights, _ in counts:
+        state["step"] = state["step"].to(beside_weights)
+    try:
+        with replaced(optimizer, "_step_supports_amp_scaling", True):
+            yield
+    finally:
+        for group, fused, foreach in groups:
+            group.update(fused=fused, foreach=foreach)
+        for state, _, before in counts:
+            state["step"] = state["step"].to(before)
+
+
+@contextmanager
+def _loss_scaled(optimizers: Sequence[Any]) -> Iterator[None]:
+    """Does to the program's `backward()` and `step()` what a loop with a `GradScaler` does."""
+    device = optimizers[0].param_groups[0]["params"][0].device.type
+    amp: Any = torch.amp
+    scaler = amp.GradScaler(device) if hasattr(amp, "GradScaler") else torch.cuda.amp.GradScaler()
+    scaler.scale(torch.ones((), device=device))  # Gradients from before the trial may reach the first step.
+    tensor_class: Any = torch.Tensor
+    backward = tensor_class.backward
+
+    def scale_and_backward(loss: torch.Tensor, *arguments: Any, **options: Any) -> Any:
+        return backward(scaler.scale(loss), *arguments, **options)
+
+    with ExitStack() as undo:
+        undo.callback(setattr, tensor_class, "backward", backward)
+        tensor_class.backward = scale_and_backward
+        for optimizer in optimizers:
+            undo.enter_context(replaced(optimizer, "step", _scaled_step(optimizer, scaler)))
+        yield
+
+
+def _scaled_step(optimizer: Any, scaler: Any) -> Callable[..., Any]:
+    plain_step, is_within = optimizer.step, [False]
+
+    def step(closure: Callable[[], Any] | None = None) -> Any:
+        if is_within[0]:  # The scaler calls.
+            return plain_step()
+        loss = closure() if closure else None  # Lightning's runs the model.
+        is_within[0] = True
+        try:
+            scaler.step(optimizer)
+            scaler.update()
+        finally:
+            is_within[0] = False
+        return loss
+
+    vars(step).update(getattr(plain_step, "__dict__", {}))  # A scheduler looks for its own marks there.
+    return step

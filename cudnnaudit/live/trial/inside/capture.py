@@ -1,0 +1,162 @@
+"""Learns from one step which optimizers it uses, and keeps each model's call so that it can be made again."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from types import FrameType
+from typing import Any
+
+import torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.utils._pytree import tree_map
+
+from .places import place_of, user_frames
+
+_MISSING = object()
+
+
+class KeptCall:
+    def __init__(self, model: torch.nn.Module, arguments: Any, options: Any, frame: FrameType) -> None:
+        self.model = model
+        self.device = next(iter([*model.parameters(), *model.buffers()]), torch.empty(0)).device
+        self.needs_grad, self._is_inference = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+        self.autocast_dtype = _autocast_dtype(self.device.type)
+        self.place, self.name = place_of(frame), _name_of(model, frame)
+        self.harness = _harness(frame)
+        self.output_kind = "tensor"
+        self._inputs = _copied((arguments, options))
+
+    def again(self) -> Any:
+        """Under the modes that it was first made in."""
+        with ExitStack() as modes:
+            modes.enter_context(torch.inference_mode(self._is_inference))
+            modes.enter_context(torch.set_grad_enabled(self.needs_grad))
+            is_cast = self.autocast_dtype is not None
+            modes.enter_context(torch.autocast(self.device.type, self.autocast_dtype, enabled=is_cast))
+            torch.clear_autocast_cache()
+            arguments, options = _copied(self._inputs)
+            return self.model(*arguments, **options)
+
+
+@contextmanager
+def capturing(models: Iterable[torch.nn.Module]) -> Iterator[list[KeptCall]]:
+    """The list gets the first call of each model; or the first that needs gradients, if there is one."""
+    kept: dict[int, KeptCall] = {}
+    calls: list[KeptCall] = []
+    depth = [0]
+
+    def keeping(model: torch.nn.Module, forward: Callable[..., Any]) -> Callable[..., Any]:
+        def keep_and_call(*arguments: Any, **options: Any) -> Any:
+            earlier = kept.get(id(model))
+            if depth[0] or (earlier and (earlier.needs_grad or not torch.is_grad_enabled())):
+                return forward(*arguments, **options)
+            call = kept[id(model)] = KeptCall(model, arguments, options, sys._getframe(1))
+            depth[0] += 1
+            try:
+                output = forward(*arguments, **options)
+            finally:
+                depth[0] -= 1
+            if not isinstance(output, torch.Tensor):
+                call.output_kind = "structure" if loss_in(output) is None else "loss"
+            return output
+
+        return keep_and_call
+
+    with ExitStack() as undo:
+        for model in models:
+            undo.enter_context(replaced(model, "forward", keeping(model, model.forward)))
+        yield calls
+    calls += kept.values()
+
+
+@contextmanager
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    """Gives one object an attribute of its own, past any `__setattr__`."""
+    members = vars(owner)
+    before, members[name] = members.get(name, _MISSING), value
+    try:
+        yield
+    finally:
+        if before is _MISSING:
+            members.pop(name, None)
+        else:
+            members[name] = before
+
+
+def loss_in(output: object) -> torch.Tensor | None:
+    loss = output.get("loss") if isinstance(output, dict) else None
+    return loss if isinstance(loss, torch.Tensor) and loss.numel() == 1 else None
+
+
+def _copied(values: Any) -> Any:
+    """A model may change its arguments: a tensor in place, or a cache of keys and values."""
+
+    def copied(value: object) -> object:
+        if isinstance(value, torch.Tensor):
+            return value.detach().clone().requires_grad_(value.requires_grad)
+        if not isinstance(value, torch.nn.Module):
+            with suppress(Exception):
+                return copy.deepcopy(value)
+        return value
+
+    return tree_map(copied, values)
+
+
+def _autocast_dtype(device: str) -> torch.dtype | None:
+    """Before PyTorch 2.4 each device had functions of its own."""
+    if hasattr(torch, "get_autocast_dtype"):
+        return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+    return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else None
+
+
+def _name_of(model: torch.nn.Module, frame: FrameType) -> str:
+    for own in user_frames(frame):
+        variables = {**own.f_globals, **own.f_locals}
+        for name, value in variables.items():
+            if value is model:
+                return name
+        for name, value in variables.items():
+            if isinstance(value, torch.nn.Module):
+                path = next((path for path, part in value.named_modules() if part is model), None)
+            else:
+                members = vars(value).items() if name == "self" and hasattr(value, "__dict__") else ()
+                path = next((path for path, part in members if part is model), None)
+            if path:
+                return expression(name, path)
+    return ""
+
+
+def expression(name: str, path: str) -> str:
+    """`model.layers[0].head` for `layers.0.head`."""
+    return name + "".join(f"[{part}]" if part.isdecimal() else f".{part}" for part in path.split(".") if part)
+
+
+def _harness(frame: FrameType | None) -> str:
+    while frame is not None:
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith(("lightning.pytorch.", "pytorch_lightning.")):
+            return "lightning"
+        if module == "transformers.trainer":
+            return "trainer"
+        frame = frame.f_back
+    return ""
+
+
+@contextmanager
+def stepping_optimizers(before_first_step: Callable[[Any], None] = lambda _: None) -> Iterator[list[Any]]:
+    """The list gets each optimizer that makes a step."""
+    found: list[Any] = []
+
+    def note(optimizer: Any, *_: object) -> None:
+        if not any(each is optimizer for each in found):
+            before_first_step(optimizer)
+            found.append(optimizer)
+
+    handle = register_optimizer_step_pre_hook(note)
+    try:
+        yield found
+    finally:
+        handle.remove()

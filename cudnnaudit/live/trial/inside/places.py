@@ -1,0 +1,54 @@
+"""Finds the user's own code in a stack: where something is called, what it is named there, and where it failed."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from types import FrameType
+
+_OURS = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+_LIBRARIES = (_OURS, sysconfig.get_path("stdlib"))
+_HINTS = {
+    "view size is not compatible": "use `.reshape` in place of `.view`",
+    "unsafe to autocast": "use `binary_cross_entropy_with_logits`",
+    "overwritten by a subsequent run": "`.clone()` the outputs that outlive a step",
+    "Cannot re-initialize CUDA in forked": "keep the data set off the GPU",
+    "unsupported ScalarType BFloat16": "call `.float()` before `.numpy()`",
+}
+_LONGEST_MESSAGE = 240
+
+
+def is_users(path: str) -> bool:
+    return not (path.startswith((*_LIBRARIES, "<")) or "site-packages" in path or "dist-packages" in path)
+
+
+def user_frames(frame: FrameType | None) -> Iterator[FrameType]:
+    """From the innermost outward."""
+    while frame is not None:
+        if is_users(frame.f_code.co_filename):
+            yield frame
+        frame = frame.f_back
+
+
+def place_of(frame: FrameType | None) -> str:
+    own = next(user_frames(frame), None)
+    return f"{os.path.basename(own.f_code.co_filename)}:{own.f_lineno}" if own else ""
+
+
+def why_failed(error: BaseException) -> str:
+    """`fails at `x.view(-1)` in train.py:15: ...; use `.reshape` in place of `.view``."""
+    text = str(error).strip()
+    if "out of memory" in text:
+        return "ran out of memory"
+    lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    where = ""
+    for path, line in reversed(lines):
+        if is_users(path):
+            where = f" at `{linecache.getline(path, line).strip()}` in {os.path.basename(path)}:{line}"
+            break
+    hint = next((hint for sign, hint in _HINTS.items() if sign in text), None)
+    first_line = text.partition("\n")[0][:_LONGEST_MESSAGE]
+    return f"fails{where}; {hint}" if hint else f"fails{where}: {type(error).__name__}: {first_line}"

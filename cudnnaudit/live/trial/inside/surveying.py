@@ -1,0 +1,95 @@
+"""Describes a step's models and optimizers, so that the search can tell which changes apply."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .capture import KeptCall
+from .messages import SeenLoader, SeenModel, Survey
+
+_LEAST_SIDE = 64
+"""A thinner layer gains nothing from Tensor Cores."""
+
+
+def survey(calls: Sequence[KeptCall], optimizers: Sequence[Any], loader: SeenLoader | None, lead_s: float) -> Survey:
+    on_gpu = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+    is_job = torch.distributed.is_available() and torch.distributed.is_initialized()
+    return Survey(
+        models=tuple(map(_seen, calls)),
+        trains=bool(optimizers),
+        device="cuda" if on_gpu else "cpu",
+        gpu=torch.cuda.get_device_name() if on_gpu else None,
+        capability=torch.cuda.get_device_capability() if on_gpu else None,
+        torch_version=str(torch.__version__),
+        unfused_optimizers=tuple(dict.fromkeys(type(each).__name__ for each in optimizers if can_fuse(each))),
+        loader=loader,
+        harness=next((call.harness for call in calls if call.harness), ""),
+        tf32_is_off=matmul_precision() == "highest" or (on_gpu and cudnn_allows_tf32() is False),
+        autotunes=bool(torch.backends.cudnn.benchmark),
+        cores=len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
+        ranks=torch.distributed.get_world_size() if is_job else 1,
+        lead_s=lead_s,
+    )
+
+
+def matmul_precision() -> str | None:
+    """None where the program uses PyTorch's newer switches, beside which the older ones raise."""
+    try:
+        return torch.get_float32_matmul_precision()
+    except RuntimeError:
+        return None
+
+
+def cudnn_allows_tf32() -> bool | None:
+    try:
+        return bool(torch.backends.cudnn.allow_tf32)
+    except RuntimeError:
+        return None
+
+
+def can_fuse(optimizer: Any) -> bool:
+    kind = type(optimizer)
+    is_adam = kind in (torch.optim.Adam, torch.optim.AdamW) and "fused" in inspect.signature(kind).parameters
+    return is_adam and not any(group.get("fused") or group.get("differentiable") for group in optimizer.param_groups)
+
+
+def _seen(call: KeptCall) -> SeenModel:
+    model, parts = call.model, dict(call.model.named_modules())
+    types = {weight.dtype for weight in model.parameters() if weight.is_floating_point()}
+    image_dims = {weight.dim() for weight in (*model.parameters(), *model.buffers()) if weight.dim() in (4, 5)}
+    has_convolutions = any(isinstance(part, torch.nn.modules.conv._ConvNd) for part in parts.values())
+    return SeenModel(
+        name=call.name,
+        kind=type(model).__name__,
+        place=call.place,
+        output=call.output_kind,
+        is_fp32=types <= {torch.float32} and call.autocast_dtype is None,
+        is_compiled=any(map(_is_compiled, parts.values())),
+        image_dims=image_dims.pop() if has_convolutions and len(image_dims) == 1 else 0,
+        odd_linears=tuple(path for path, part in parts.items() if _is_odd_linear(part)),
+        attention_switch=_attention_switch(model),
+    )
+
+
+def _is_compiled(module: torch.nn.Module) -> bool:
+    members = vars(module)
+    is_wrapped = hasattr(members.get("forward"), "_torchdynamo_orig_callable") or members.get("_compiled_call_impl")
+    return bool(is_wrapped) or hasattr(module, "_orig_mod") or isinstance(module, torch.jit.ScriptModule)
+
+
+def _is_odd_linear(module: torch.nn.Module) -> bool:
+    if type(module) is not torch.nn.Linear:
+        return False
+    return min(module.weight.shape) >= _LEAST_SIDE and any(size % 8 for size in module.weight.shape)
+
+
+def _attention_switch(model: torch.nn.Module) -> str:
+    is_eager = getattr(getattr(model, "config", None), "_attn_implementation", None) == "eager"
+    if is_eager and hasattr(model, "set_attn_implementation"):
+        return "transformers"
+    return "timm" if any(vars(part).get("fused_attn") is False for part in model.modules()) else ""

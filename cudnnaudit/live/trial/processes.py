@@ -1,0 +1,144 @@
+"""Runs orders in the user's program, and starts it again whenever a trial takes it down."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from cudnnaudit.live.capture.hooked import HookedProgram, hooked
+from cudnnaudit.live.hook.channel import Topic
+from cudnnaudit.live.hook.request import Request
+from cudnnaudit.live.trial.inside.messages import CRASH, SURVEY, Order, Survey, Timed, order_name, result_name
+from cudnnaudit.live.trial.search import OutOfTimeError
+from cudnnaudit.live.trial.trackers import tracker_variables
+
+_OVERTIME_SECONDS = 20.0
+"""How far a trial that has begun may run past the budget."""
+_PATIENCE_SECONDS = 20.0
+_PATIENCE_FACTOR = 10
+"""A trial that does not compile hangs if it takes that much longer than the plain step's measurement did."""
+
+
+class ProgramEndedError(Exception):
+    """The message says how, in words that follow a trial's name."""
+
+
+class ProgramRunner:
+    """No process outlives its block."""
+
+    def __init__(self, command: Sequence[str], shadow_folder: str, deadline: float, *, needs_gpu: bool = True) -> None:
+        self._command, self._shadow_folder, self._deadline = command, shadow_folder, deadline
+        self._needs_gpu = needs_gpu
+        self._stack = ExitStack()
+        self._running: HookedProgram | None = None
+        self._surveys: dict[bool, Survey] = {}
+        self._autotunes, self._number = False, 0
+        self._plain_seconds: float | None = None
+        self.withheld: dict[str, None] = {}
+
+    def __enter__(self) -> ProgramRunner:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end()
+
+    def survey(self) -> Survey:
+        """Raises `ProgramEndedError`."""
+        self._start(autotunes=False)
+        return self._surveys[False]
+
+    def run(self, order: Order, *, autotunes: bool = False) -> Timed:
+        is_fresh = self._running is None or autotunes != self._autotunes or not self._number
+        try:
+            if self._running is None or autotunes != self._autotunes:
+                self._start(autotunes=autotunes)
+            if autotunes and not self._surveys[True].autotunes:
+                return Timed(failure="the program sets torch.backends.cudnn.benchmark back to False")
+            timed = self._carry_out(order)
+        except ProgramEndedError as error:
+            had_crashed = self._running is not None and self._running.channel.notice(CRASH)
+            self._end()
+            # Its steps may simply have run out, or an earlier trial may have spoilt it.
+            if not is_fresh and (order.is_plain or not had_crashed):
+                return self.run(order, autotunes=autotunes)
+            return Timed(failure=str(error))
+        if timed.failure and order.is_plain and not is_fresh:
+            self._end()
+            return self.run(order, autotunes=autotunes)
+        if autotunes and timed.rounds_us:
+            tuning_s = max(self._surveys[True].lead_s - self._surveys[False].lead_s, 0)
+            return timed._replace(setup_s=(timed.setup_s or 0) + tuning_s)
+        return timed
+
+    def _start(self, *, autotunes: bool) -> None:
+        self._end()
+        request = Request(
+            requester=os.getpid(),
+            paths={},
+            log_variables={},
+            wanted="",
+            cap=0,
+            needs_gpu=self._needs_gpu,
+            shadow_folder=self._shadow_folder,
+            takes_orders=True,
+            autotunes=autotunes,
+        )
+        environment = {**os.environ, **tracker_variables(self._shadow_folder)}
+        self._running = self._stack.enter_context(hooked(self._command, environment, request._asdict(), lambda _: None))
+        self._autotunes, self._number = autotunes, 0
+        self._surveys[autotunes] = Survey.of(self._awaited(SURVEY))
+
+    def _carry_out(self, order: Order) -> Timed:
+        assert self._running
+        start = time.monotonic()
+        self._running.channel.post(order_name(self._number), order)
+        patience = None
+        if self._plain_seconds and not order.compiling:
+            patience = _PATIENCE_SECONDS + _PATIENCE_FACTOR * self._plain_seconds
+        result = self._awaited(result_name(self._number), patience)
+        if result is None:
+            self._end()
+            return Timed(failure=f"hung, and was ended after {patience:.0f} s")
+        if order.is_plain:
+            self._plain_seconds = time.monotonic() - start
+        self._number += 1
+        return Timed(*result)
+
+    def _awaited(self, name: str, patience: float | None = None) -> Any:
+        """The notice of that name; None once patience is lost."""
+        running, start = self._running, time.monotonic()
+        assert running
+        while True:
+            is_running = running.runs_on() and not running.having(Topic.DONE)
+            if running.program.was_signalled:
+                raise KeyboardInterrupt
+            if (notice := running.channel.notice(name)) is not None:
+                return notice
+            if not is_running:
+                raise ProgramEndedError(_how_it_ended(running))
+            if time.monotonic() > self._deadline + _OVERTIME_SECONDS:
+                raise OutOfTimeError
+            if patience and time.monotonic() - start > patience:
+                return None
+
+    def _end(self) -> None:
+        """Outright, since a trainer that is asked to end saves a checkpoint."""
+        running, self._running = self._running, None
+        if running:
+            running.program.stop(running.strays, running.runs_on, outright=running.having(Topic.JOINED))
+            running.runs_on()
+            self.withheld.update(running.withheld)
+        self._stack.close()
+
+
+def _how_it_ended(running: HookedProgram) -> str:
+    if crash := running.channel.notice(CRASH):
+        return str(crash)
+    if running.having(Topic.DONE):
+        return " ".join(running.notes)
+    if running.program.failure:
+        return f"the program {running.program.failure}"
+    return "the program ended before the trial did; let it make at least 30 steps"

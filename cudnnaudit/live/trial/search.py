@@ -1,0 +1,232 @@
+"""The order of trials: each cheap change alone, the winners together, and then the costly ones on top."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from cudnnaudit.live.trial import code, judging
+from cudnnaudit.live.trial.alterations import Alteration
+from cudnnaudit.live.trial.choosing import Offer
+from cudnnaudit.live.trial.inside.messages import Order, Survey, Timed
+from cudnnaudit.model.tuning import Effect, PlainStep, Trial, Untried
+from cudnnaudit.model.wording import duration
+from cudnnaudit.remedies.autotune import AUTOTUNE
+from cudnnaudit.remedies.compile import COMPILE
+from cudnnaudit.remedies.cuda_graphs import CUDA_GRAPHS
+
+Combination = frozenset[Alteration]
+
+_COMPILE_SECONDS = 25.0
+"""The least that compiling a whole network was seen to take. With less left, it is not begun."""
+_RESTART_SECONDS = 15.0
+_LAUNCH_US = 20
+"""What an operator takes the host, and so how short a step can get before graphs are worth a try."""
+_CHECKED_UNCOMPILED = "Its numbers were checked before compiling: with dropout off, that takes a second compilation."
+_UNCHECKED = "No call of a module was seen, so its numbers were not checked."
+
+
+class OutOfTimeError(Exception):
+    """The budget ended during a trial that was still making progress."""
+
+
+class PlainStepError(Exception):
+    """The program's own step cannot be timed."""
+
+
+class Runner(Protocol):
+    def run(self, order: Order, *, autotunes: bool = False) -> Timed:
+        """Raises `OutOfTimeError` or `KeyboardInterrupt`."""
+
+
+class Tournament:
+    """What it has found stands in its attributes at any moment, so that it can be cut short."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        seen: Survey,
+        offers: Sequence[Offer],
+        *,
+        deadline: float,
+        max_error: float | None = None,
+        launches: float | None = None,
+        say: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        """`deadline` is on the monotonic clock. `launches` are those of a plain step, if known."""
+        self._runner, self._seen, self._offers = runner, seen, offers
+        self._deadline, self._max_error, self._launches, self._say = deadline, max_error, launches, say
+        self._plain: list[Timed] = []
+        self._needless: set[Alteration] = set()
+        self.results: dict[Combination, Trial] = {}
+
+    def play(self) -> None:
+        self._time_plain()
+        cheap = [each.alteration for each in self._offers if not _is_costly(each.alteration)]
+        for offer in self._offers:
+            if offer.is_tried_alone and offer.alteration in cheap:
+                self._try({offer.alteration})
+        self._combine(cheap)
+        self._combine([each for each in cheap if not each.remedy.changes_numerics])
+        self._compile(self._leader())
+        self._autotune()
+        self._compile(self._leader(lambda each: not each.remedy.changes_numerics and not _is_costly(each)))
+
+    @property
+    def baseline(self) -> PlainStep | None:
+        rounds = [each for timed in self._plain for each in timed.rounds_us]
+        return PlainStep(judging.spread(rounds), self._plain[0].peak_memory) if rounds else None
+
+    def untried(self, reason: str) -> Iterator[Untried]:
+        tried = {each for combination in self.results for each in combination} | self._needless
+        names = {each.remedy.name for each in tried}
+        for name in dict.fromkeys(offer.alteration.remedy.name for offer in self._offers):
+            if name not in names:
+                yield Untried(name, reason)
+
+    def _combine(self, alterations: Sequence[Alteration]) -> None:
+        """Adds each in turn to the leader. One that gains nothing alone may gain there, as padding does in BF16."""
+        hopeful = sorted(filter(self._is_sound, alterations), key=self._time_alone)
+        for alteration in hopeful:
+            leader = self._leader(hopeful.__contains__)
+            if leader and not any(each.slot == alteration.slot for each in leader):
+                self._try(leader | {alteration})
+            elif not leader:
+                self._try({alteration})
+        leader = self._leader(hopeful.__contains__)
+        if len(leader) > 1 and any(each.dtype for each in leader):  # Which type is faster depends on the layout.
+            for other in (each for each in hopeful if each.dtype):
+                self._try({each for each in leader if not each.dtype} | {other})
+
+    def _compile(self, base: Combination) -> None:
+        offered = {each.alteration.remedy: each.alteration for each in self._offers if each.alteration.compiles}
+        step_us = self._step_us(base)
+        wants_graphs = self._launches is None or self._launches * _LAUNCH_US > step_us or COMPILE not in offered
+        if CUDA_GRAPHS in offered and not wants_graphs:
+            self._needless.add(offered[CUDA_GRAPHS])
+        for remedy in (CUDA_GRAPHS, COMPILE) if wants_graphs else (COMPILE,):
+            if remedy in offered and self._is_sound(offered[remedy]) and self._seconds_left() > self._compile_seconds():
+                trial = self._try(base | {offered[remedy]})
+                if trial.effect is Effect.FASTER and offered[remedy] in self._leader():
+                    self._needless.update(offered.values())
+                    self._check_compiled(frozenset(base | {offered[remedy]}))
+                    return
+
+    def _check_compiled(self, combination: Combination) -> None:
+        trial = self.results[combination]
+        if trial.remark != _CHECKED_UNCOMPILED or self._seconds_left() < self._compile_seconds():
+            return
+        self._say(f"checking {trial.label}")
+        timed = self._runner.run(self._order(combination)._replace(only_checks=True))
+        if not timed.failure:
+            effect = Effect.WRONG if timed.wrong else trial.effect
+            errors = {"output_error": timed.output_error, "gradient_error": timed.gradient_error}
+            self.results[combination] = replace(trial, effect=effect, failure=timed.wrong, remark=None, **errors)  # type: ignore[arg-type]
+
+    def _autotune(self) -> None:
+        """It takes a process of its own. Compiling again there is quick, since the kernels are cached."""
+        offer = next((each for each in self._offers if each.alteration.remedy is AUTOTUNE), None)
+        if offer is None or self._seconds_left() < _RESTART_SECONDS:
+            return
+        uncompiled = self._leader(lambda each: not each.compiles)
+        self._try(uncompiled | {offer.alteration})
+        compiled = {each for each in self._leader(lambda each: each is not offer.alteration) if each.compiles}
+        has_won = offer.alteration in self._leader(lambda each: not each.compiles)
+        if has_won and compiled and self._seconds_left() > _RESTART_SECONDS:
+            self._try(uncompiled | compiled | {offer.alteration})
+
+    def _try(self, alterations: Collection[Alteration]) -> Trial:
+        combination = frozenset(alterations)
+        if combination in self.results:
+            return self.results[combination]
+        if self._seconds_left() <= 0:
+            raise OutOfTimeError
+        ordered = code.in_order(combination)
+        trial = Trial(
+            remedies=tuple(each.remedy.name for each in ordered),
+            effect=Effect.FAILED,
+            code=code.to_paste(ordered, self._seen),
+            dtype=next((each.dtype for each in ordered if each.dtype), None),
+            keeps_precision=not any(each.remedy.changes_numerics for each in ordered),
+        )
+        if any(map(_is_costly, ordered)):
+            self._say(f"trying {trial.label}; this takes a while")
+        autotunes = any(each.remedy is AUTOTUNE for each in ordered)
+        order = self._order(combination)
+        timed = self._runner.run(order, autotunes=autotunes)
+        if order.code and not self._seen.models:
+            trial = replace(trial, remark=_UNCHECKED)
+        self.results[combination] = _judged(trial, timed, self._plain[-1:])
+        if timed.rounds_us and not autotunes:  # After autotuning, that process has no plain step any more.
+            self._time_plain()
+            self.results[combination] = _judged(trial, timed, self._plain[-2:])
+        self._say(_in_words(self.results[combination]))
+        return self.results[combination]
+
+    def _order(self, combination: Combination) -> Order:
+        return code.order_for(combination, self._seen, self._max_error)
+
+    def _time_plain(self) -> None:
+        timed = self._runner.run(Order())
+        if not timed.rounds_us:
+            raise PlainStepError(timed.failure)
+        if not self._plain:
+            self._say(f"the plain step takes {duration(judging.spread(timed.rounds_us).median)}")
+        self._plain.append(timed)
+
+    def _leader(self, is_allowed: Callable[[Alteration], bool] = lambda _: True) -> Combination:
+        """The best so far of such alterations. Empty if none gains."""
+        allowed = {key: trial for key, trial in self.results.items() if all(map(is_allowed, key))}
+        best = judging.best(allowed.values())
+        return next((key for key, trial in allowed.items() if trial is best), frozenset())
+
+    def _is_sound(self, alteration: Alteration) -> bool:
+        alone = self.results.get(frozenset({alteration}))
+        return alone is None or alone.effect not in (Effect.FAILED, Effect.WRONG)
+
+    def _time_alone(self, alteration: Alteration) -> float:
+        return self._step_us(frozenset({alteration}))
+
+    def _step_us(self, combination: Combination) -> float:
+        trial = self.results.get(combination)
+        return (trial and trial.step_us) or judging.spread(self._plain[-1].rounds_us).median
+
+    def _seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def _compile_seconds(self) -> float:
+        earlier = (trial.setup_s or 0 for key, trial in self.results.items() if any(each.compiles for each in key))
+        return max(earlier, default=_COMPILE_SECONDS)
+
+
+def _is_costly(alteration: Alteration) -> bool:
+    return alteration.compiles or alteration.remedy is AUTOTUNE
+
+
+def _judged(trial: Trial, timed: Timed, plain: Iterable[Timed]) -> Trial:
+    trial = replace(
+        trial,
+        output_error=timed.output_error,
+        gradient_error=timed.gradient_error,
+        failure=timed.failure or timed.wrong,
+        remark=_CHECKED_UNCOMPILED if timed.is_checked_uncompiled else trial.remark,
+    )
+    if not timed.rounds_us:
+        return replace(trial, effect=Effect.WRONG if timed.wrong else Effect.FAILED)
+    step, beside = judging.spread(timed.rounds_us), [each.rounds_us for each in plain]
+    return replace(
+        trial,
+        effect=judging.effect_of(step, [judging.spread(rounds) for rounds in beside]),
+        spread_us=step,
+        plain_us=judging.spread([each for rounds in beside for each in rounds]).median,
+        peak_memory=timed.peak_memory,
+        setup_s=timed.setup_s,
+    )
+
+
+def _in_words(trial: Trial) -> str:
+    if trial.step_us and trial.speedup:
+        return f"{trial.label}: {duration(trial.step_us)}, {trial.speedup:.2f} times the speed"
+    return f"{trial.label}: {trial.failure}"

@@ -1,0 +1,161 @@
+"""What `tune` chooses, tries and recommends, with a made-up program in place of a GPU."""
+
+import time
+
+import pytest
+
+from cudnnaudit.errors import UsageError
+from cudnnaudit.live.trial import judging
+from cudnnaudit.live.trial.choosing import Wishes, choose
+from cudnnaudit.live.trial.code import to_paste
+from cudnnaudit.live.trial.inside.messages import SeenLoader, SeenModel, Survey, Timed
+from cudnnaudit.live.trial.search import OutOfTimeError, Tournament
+from tests.writer import SAMPLES, check
+
+NET = SeenModel("net", "Net", "train.py:9", image_dims=4, odd_linears=("head",))
+SEEN = Survey((NET,), True, capability=(9, 0), unfused_optimizers=("AdamW",), tf32_is_off=True, cores=8)
+SIGNS = {
+    "tf32": "set_float32",
+    "bfloat16": "torch.bfloat16",
+    "float16": "torch.float16",
+    "channels-last": "channels_last",
+    "pad": "pad_linear",
+    "compile": ".forward)",
+    "cuda-graphs": "reduce-overhead",
+}
+
+
+class MadeUp:
+    """Each change multiplies the step by a factor, which may depend on the other changes."""
+
+    def __init__(self, noise=0.002, **factors):
+        self.noise, self.factors, self.orders = noise, factors, []
+
+    def run(self, order, *, autotunes=False):
+        names = {
+            name
+            for name, sign in SIGNS.items()
+            if sign in (order.compiling if "c" in name[0] and name != "channels-last" else order.code)
+        }
+        names |= {name for name, has in (("autotune", autotunes), ("workers", order.workers)) if has}
+        self.orders.append(names)
+        step_us = 100_000
+        for name in names:
+            factor = self.factors.get(name.replace("-", "_"), 1)
+            factor = factor(names) if callable(factor) else factor
+            if isinstance(factor, Timed):
+                return factor
+            step_us *= factor
+        return Timed(tuple(step_us * (1 + self.noise * each) for each in (-2, -1, 0, 1, 2)), setup_s=1.0)
+
+
+def played(runner, seen=SEEN, seconds=1000, only=None, launches=500):
+    offers, _ = choose(None, seen, Wishes.of(only, "fused-attention"))
+    tournament = Tournament(runner, seen, offers, deadline=time.monotonic() + seconds, launches=launches)
+    tournament.play()
+    return tournament, judging.best(tournament.results.values())
+
+
+def test_winners_are_combined_and_losers_listed():
+    tournament, best = played(MadeUp(tf32=0.8, bfloat16=0.5, float16=0.5, channels_last=0.8, pad=1.2, compile=0.7))
+    assert (best.remedies, best.dtype) == (("channels-last", "mixed-precision", "compile"), "bfloat16")
+    assert (best.speedup, best.repaid_after) == (pytest.approx(1 / 0.28), 14)
+    effects = {trial.label: trial.effect for trial in tournament.results.values()}
+    assert (effects["pad"], effects["fused-optimizer"], effects["tf32"]) == ("slower", "same", "faster")
+    kept = judging.best(trial for trial in tournament.results.values() if trial.keeps_precision)
+    assert kept.remedies == ("channels-last", "compile")
+
+
+def test_cheap_trials_come_first_with_the_plain_step_between():
+    runner = MadeUp(bfloat16=0.5, compile=0.7)
+    played(runner)
+    first_costly = next(index for index, names in enumerate(runner.orders) if names & {"compile", "autotune"})
+    assert {"tf32", "bfloat16", "float16", "channels-last", "pad"} <= set().union(*runner.orders[:first_costly])
+    assert runner.orders[: first_costly + 1 : 2] == [set()] * (first_costly // 2 + 1)
+
+
+def test_a_change_that_gains_only_beside_another_is_found():
+    _, best = played(MadeUp(bfloat16=0.5, pad=lambda names: 0.7 if "bfloat16" in names else 1))
+    assert best.remedies == ("pad", "mixed-precision")
+
+
+@pytest.mark.parametrize(("noise", "factor"), [(0.002, 0.98), (0.08, 0.9)])
+def test_nothing_within_the_noise_is_recommended(noise, factor):
+    assert played(MadeUp(noise, tf32=factor))[1] is None
+
+
+def test_of_equals_the_simplest_wins():
+    _, best = played(MadeUp(tf32=0.505, bfloat16=0.5, float16=0.5, channels_last=0.99, compile=0.99))
+    assert best.remedies == ("tf32",)
+
+
+def test_what_is_wrong_or_fails_is_listed_and_never_combined():
+    runner = MadeUp(bfloat16=0.6, float16=Timed(wrong="not finite"), channels_last=Timed(failure="fails at .view"))
+    tournament, best = played(runner)
+    lost = {trial.failure: trial.effect for trial in tournament.results.values() if trial.failure}
+    assert (best.dtype, lost) == ("bfloat16", {"not finite": "wrong", "fails at .view": "failed"})
+    assert sum("channels-last" in names for names in runner.orders) == 1
+
+
+def test_graphs_are_tried_only_where_launches_could_be_the_limit():
+    for launches, remedy in ((500, "compile"), (9000, "cuda-graphs")):
+        tournament, best = played(MadeUp(compile=0.8, cuda_graphs=0.2), launches=launches)
+        assert (best.remedies, list(tournament.untried("no time"))) == ((remedy,), [])
+
+
+def test_a_short_budget_leaves_the_costly_trials_untried():
+    tournament, _ = played(MadeUp(), seconds=10)
+    assert {each.remedy for each in tournament.untried("no time")} == {"compile", "autotune"}
+    with pytest.raises(OutOfTimeError):
+        played(MadeUp(), seconds=-1)
+
+
+def chosen(sample, seen=SEEN, **wishes):
+    audit = sample and check(SAMPLES / f"h200/{sample}.trace.json.xz")
+    offers, untried = choose(audit, seen, Wishes.of(wishes.get("only"), wishes.get("without")))
+    return {each.alteration.dtype or each.alteration.remedy.name for each in offers}, [each.remedy for each in untried]
+
+
+@pytest.mark.parametrize(
+    ("capability", "expected"),
+    [((9, 0), {"tf32", "bfloat16", "float16"}), ((7, 5), {"float16"}), ((7, 0), {"float16"}), ((6, 1), set())],
+)
+def test_precisions_follow_the_compute_capability(capability, expected):
+    assert chosen(None, SEEN._replace(capability=capability))[0] & {"tf32", "bfloat16", "float16"} == expected
+
+
+def test_the_audit_spares_hopeless_trials():
+    assert chosen("step-small-launches")[0] == {"fused-optimizer", "compile", "cuda-graphs"}
+    assert {"tf32", "bfloat16"} <= chosen("mlp-fp32")[0]
+    assert not {"channels-last", "autotune"} & chosen("mlp-fp32")[0]
+    assert chosen("step-small-launches", only="float16")[0] == {"float16"}
+    assert not {"float16", "compile"} & chosen("mlp-fp32", without=["float16,compile"])[0]
+
+
+def test_advice_that_no_trial_can_follow_is_listed():
+    assert "fewer-syncs" in chosen("step-syncs")[1]
+    assert "fused-attention" in chosen("attention-by-hand")[1]
+    streams = SEEN._replace(loader=SeenLoader("train.py:5", 0, False, is_iterable=True))
+    assert chosen("step-loader", streams)[1] == ["loader-workers"]
+
+
+def test_a_misspelt_change_gets_a_suggestion():
+    with pytest.raises(UsageError, match="channels-last"):
+        Wishes.of("chanels-last", None)
+
+
+@pytest.mark.parametrize(
+    ("harness", "name", "expected"),
+    [
+        ("", "net", ["net.forward = torch.autocast(", "train.py:9", "GradScaler", "AdamW(..., fused=True)"]),
+        ("lightning", "self.net", ['Trainer(..., precision="16-mixed")', "__init__", "self.net.to("]),
+        ("trainer", "model", ['TrainingArguments(..., fp16=True, optim="adamw_torch_fused", torch_compile=True)']),
+    ],
+)
+def test_the_code_fits_what_runs_the_loop(harness, name, expected):
+    seen = SEEN._replace(harness=harness, models=(NET._replace(name=name),))
+    offers, _ = choose(None, seen, Wishes.of("float16 channels-last fused-optimizer compile", None))
+    code = to_paste([each.alteration for each in offers], seen)
+    assert [words for words in expected if words not in code] == []
+    assert ("autocast" in code) == (not harness)
+    compile(code, "pasted", "exec")

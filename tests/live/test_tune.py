@@ -1,0 +1,239 @@
+"""`tune` on real PyTorch, with the CPU in place of a GPU."""
+
+import copy
+import random
+import sys
+import textwrap
+import time
+
+import pytest
+
+import cudnnaudit
+from cudnnaudit.live import tuning
+from cudnnaudit.live.trial import alterations, processes
+from cudnnaudit.live.trial.choosing import Wishes
+from cudnnaudit.live.trial.inside.messages import Order
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+
+
+def options(only, **more):
+    return tuning.TuneOptions(wishes=Wishes.of(only, None), needs_gpu=False, **more)
+
+
+@pytest.fixture(autouse=True)
+def _short_rounds(monkeypatch):
+    monkeypatch.setattr("cudnnaudit.live.trial.inside.testbed._MOST_ROUND_STEPS", 1)
+
+
+class Net(nn.Module):
+    def __init__(self, flatten=torch.flatten):
+        super().__init__()
+        self.features = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Dropout(0.5))
+        self.head, self.flatten = nn.Linear(8 * 36, 67), flatten
+
+    def forward(self, x):
+        return self.head(self.flatten(self.features(x), 1))
+
+
+def training(model, data=None):
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
+    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.99)
+
+    def step():
+        optimizer.zero_grad()
+        (model(torch.randn(16, 3, 8, 8) if data is None else data).square().mean() * random.random()).backward()
+        optimizer.step()
+        scheduler.step()
+
+    return step, optimizer
+
+
+def alone(result):
+    return {trial.dtype or trial.remedies[0]: trial for trial in result.trials if len(trial.remedies) == 1}
+
+
+@pytest.mark.parametrize("earlier_steps", [0, 2])
+def test_training_goes_on_as_if_nothing_had_happened(earlier_steps):
+    def trained(between):
+        torch.manual_seed(0), random.seed(0)
+        model = Net()
+        step, optimizer = training(model)
+        for _ in range(earlier_steps):
+            step()
+        between(step, model)
+        for _ in range(2):
+            step()
+        return model, optimizer
+
+    def tuned(step, model):
+        result = tuning.tune_function(step, model, options("tf32 mixed-precision channels-last pad fused-optimizer"))
+        assert [trial.failure for trial in result.trials if trial.failure] == []
+        assert len(alone(result)) == 6
+
+    (model, optimizer), (untouched, its_optimizer) = trained(tuned), trained(lambda *_: None)
+    torch.testing.assert_close(model.state_dict(), untouched.state_dict(), rtol=0, atol=0, check_stride=True)
+    assert optimizer.state_dict()["param_groups"] == its_optimizer.state_dict()["param_groups"]
+    assert (torch.get_float32_matmul_precision(), model._forward_hooks) == ("highest", {})
+    assert not any("forward" in vars(part) for part in model.modules())
+
+
+def test_errors_are_of_the_same_weights_and_batch_without_dropout():
+    model = Net()
+    trials = alone(tuning.tune_function(training(model)[0], model, options("mixed-precision pad")))
+    assert trials["pad"].error < 1e-5 < trials["float16"].output_error < trials["bfloat16"].output_error < 0.02
+    assert 0 < trials["float16"].gradient_error < 0.1
+
+
+def test_a_trial_past_the_limit_is_wrong():
+    model = Net()
+    (trial,) = tuning.tune_function(training(model)[0], model, options("bfloat16", max_error=1e-4)).trials
+    assert (trial.effect, trial.step_us) == ("wrong", None)
+    assert "past the limit of 0.0001" in trial.failure
+
+
+def test_overflow_is_wrong_and_leaves_the_next_trial_sound():
+    model, data = nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 64)), torch.rand(8, 64) * 1e7
+    with torch.inference_mode():
+        trials = alone(tuning.tune_function(lambda: model(data), model, options("mixed-precision")))
+    assert (trials["float16"].effect, trials["float16"].failure) == ("wrong", "its outputs are not finite")
+    assert trials["bfloat16"].step_us and trials["bfloat16"].gradient_error is None
+
+
+def test_a_failure_names_the_line_and_the_way_out():
+    model = Net(flatten=lambda x, _: x.view(len(x), -1))
+    (trial,) = tuning.tune_function(training(model)[0], model, options("channels-last")).trials
+    assert trial.effect == "failed"
+    assert all(words in trial.failure for words in ("x.view(len(x), -1)", "test_tune.py:", "use `.reshape`"))
+    assert model.features[0].weight.is_contiguous()
+
+
+def test_ctrl_c_gives_the_results_so_far():
+    model, said = Net(), []
+    step, _ = training(model)
+    before = copy.deepcopy(model.state_dict())
+
+    def interrupted():
+        if len(said) > 1:
+            raise KeyboardInterrupt
+        step()
+
+    result = tuning.tune_function(interrupted, model, options("channels-last pad", say=said.append))
+    assert (result.is_interrupted, list(alone(result)), result.untried[0].remedy) == (True, ["channels-last"], "pad")
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+def test_the_printed_code_runs_as_it_stands():
+    net = Net().eval()
+    data = torch.randn(4, 3, 8, 8)
+    trials = alone(tuning.tune_function(lambda: net(data), net, options("bfloat16 pad channels-last")))
+    expected = net(data)
+    for trial in trials.values():
+        exec(trial.code, {"torch": torch, "net": net})
+    torch.testing.assert_close(net(data), expected, rtol=0.05, atol=0.02)
+    assert not torch.equal(net(data), expected)
+
+
+@pytest.mark.parametrize("case", ["three dims", "grouped", "odd heads", "strided"])
+def test_fusable_attention_gives_the_same_result(case, monkeypatch):
+    dims = {"three dims": (6, 9, 8), "odd heads": (2, 4, 9, 12)}.get(case, (2, 4, 9, 8))
+    q, k = torch.randn(dims), torch.randn(2, 2, 9, 8) if case == "grouped" else torch.randn(dims)
+    arguments = (q.mT.contiguous().mT if case == "strided" else q, k, k + 1, torch.randn(9, 9).mT)
+    plain = nn.functional.scaled_dot_product_attention
+    monkeypatch.setattr(nn.functional, "scaled_dot_product_attention", plain)
+    exec(alterations.fused_attention(has_fallbacks=True).once, {"torch": torch})
+    changed = nn.functional.scaled_dot_product_attention(*arguments, enable_gqa=case == "grouped")
+    torch.testing.assert_close(changed, plain(*arguments, enable_gqa=case == "grouped"))
+
+
+PROGRAM = """
+import os, time, torch
+
+class Slow(torch.utils.data.Dataset):
+    def __len__(self):
+        return 100_000
+
+    def __getitem__(self, index):
+        time.sleep(0.02)
+        return torch.ones(8)
+
+torch.set_num_threads(1)
+os.sched_getaffinity = lambda _: range(5)
+net = torch.nn.Linear(8, 8)
+optimizer = torch.optim.SGD(net.parameters(), lr=1e-3)
+for batch in torch.utils.data.DataLoader(Slow()):
+    optimizer.zero_grad()
+    net(batch).mean().backward()
+    optimizer.step()
+    torch.save(net.state_dict(), "model.pt")
+    assert os.environ["WANDB_MODE"] == "disabled"
+    exec(os.environ.get("EACH_STEP", ""))
+"""
+
+
+@pytest.fixture
+def program(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "train.py").write_text(PROGRAM)
+    (tmp_path / "model.pt").write_text("the user's own")
+    return [sys.executable, "train.py"]
+
+
+def test_a_whole_program_is_tuned_and_its_checkpoint_stays(program, tmp_path):
+    result = tuning.tune_program(program, options("loader-workers"))
+    (trial,) = result.trials
+    assert (trial.failure, result.trains, result.baseline.step_us >= 20_000) == (None, True, True)
+    assert "train.py:16" in trial.code and "num_workers=4" in trial.code
+    assert (result.withheld, (tmp_path / "model.pt").read_text()) == ((str(tmp_path / "model.pt"),), "the user's own")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.pt", "train.py"]
+
+
+def test_a_trial_that_raises_dies_or_hangs_costs_only_itself(program, tmp_path, monkeypatch):
+    monkeypatch.setattr(processes, "_PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(processes, "_PATIENCE_FACTOR", 2)
+    monkeypatch.setenv("EACH_STEP", "exec(getattr(net, 'harm', ''))")
+    harms = {"1 / 0": "ZeroDivisionError", "os.abort()": "signal 6", "time.sleep(999)": "hung"}
+    (tmp_path / "shadow").mkdir()
+    with processes.ProgramRunner(program, str(tmp_path / "shadow"), time.monotonic() + 200, needs_gpu=False) as runner:
+        assert runner.survey().models[0][:3] == ("net", "Linear", "train.py:18")
+        for harm, words in harms.items():
+            assert runner.run(Order()).rounds_us
+            assert words in runner.run(Order(f"model0.harm = {harm!r}")).failure
+
+
+def test_several_ranks_are_refused_with_a_way_out(program, tmp_path):
+    (tmp_path / "train.py").write_text(
+        textwrap.dedent("""
+        import torch
+        torch.distributed.init_process_group("gloo")
+        net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
+        optimizer = torch.optim.SGD(net.parameters(), lr=1e-3)
+        while True:
+            net(torch.ones(8)).mean().backward()
+            optimizer.step()
+        """)
+    )
+    command = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=localhost:0",
+        "--nproc-per-node=2",
+        "train.py",
+    ]
+    with pytest.raises(cudnnaudit.UsageError, match="--nproc-per-node 1"):
+        tuning.tune_program(command, options("pad"))
+
+
+def test_without_a_gpu_it_says_so_in_one_line(cli, monkeypatch):
+    monkeypatch.setattr("cudnnaudit.live.nvml.gpu_count", lambda: 0)
+    done = cli("tune", "--", "python", "train.py")
+    assert (done.exit_code, len(done.stderr.splitlines())) == (2, 1)
+
+
+@pytest.mark.parametrize("arguments", [(print,), ("python train.py",), ([],), (["python"], nn.ReLU())])
+def test_wrong_arguments_are_named(arguments):
+    with pytest.raises(cudnnaudit.UsageError, match="a function and its model"):
+        cudnnaudit.tune(*arguments)
