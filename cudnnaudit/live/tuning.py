@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cudnnaudit import api
 from cudnnaudit.errors import InputError, MissingError, UsageError
+from cudnnaudit.evidence.pace import is_limited_by_launches
 from cudnnaudit.live import requirements
 from cudnnaudit.live.capture.profiled import ProfileOptions
 from cudnnaudit.live.hook.channel import Topic
@@ -134,7 +135,9 @@ def _audited(
     command: Sequence[str], shadow_folder: str, withheld: dict[str, None], options: TuneOptions
 ) -> Audit | None:
     """In a process of its own, since one that was profiled stays slower."""
-    how = ProfileOptions(needs_gpu=options.needs_gpu, shadow_folder=shadow_folder, timeout=options.budget)
+    how = ProfileOptions(
+        needs_gpu=options.needs_gpu, shadow_folder=tempfile.mkdtemp(dir=shadow_folder), timeout=options.budget
+    )
     with recording(command, None, how, options.say) as program:
         running = program.running
         withheld.update(running.withheld)
@@ -154,7 +157,7 @@ def _audited(
 def _searched(
     runner: Runner, seen: Survey, audit: Audit | None, offers: Sequence[Offer], deadline: float, options: TuneOptions
 ) -> Trials:
-    launches = audit.steps.launches if audit and audit.steps else None
+    launches = audit.steps.launches if audit and audit.steps and not is_limited_by_launches(audit) else None
     tournament = Tournament(
         runner, seen, offers, deadline=deadline, max_error=options.max_error, launches=launches, say=options.say
     )

@@ -86,6 +86,14 @@ def test_errors_are_of_the_same_weights_and_batch_without_dropout():
     assert 0 < trials["float16"].gradient_error < 0.1
 
 
+def test_a_network_that_blows_any_rounding_up_is_not_called_wrong():
+    torch.manual_seed(0)
+    model = nn.Sequential(*(part for _ in range(40) for part in (nn.Linear(32, 32), nn.BatchNorm1d(32), nn.ReLU())))
+    (trial,) = tuning.tune_function(training(model, torch.randn(64, 32))[0], model, options("bfloat16")).trials
+    assert (trial.failure, trial.gradient_error > 0.5) == (None, True)
+    assert "only their size was checked" in trial.remark
+
+
 def test_a_trial_past_the_limit_is_wrong():
     model = Net()
     (trial,) = tuning.tune_function(training(model)[0], model, options("bfloat16", max_error=1e-4)).trials

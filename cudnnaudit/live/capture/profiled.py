@@ -13,7 +13,7 @@ from cudnnaudit.live.capture.hooked import HookedProgram, hooked
 from cudnnaudit.live.capture.log_folder import LogFolder
 from cudnnaudit.live.hook.channel import Topic
 from cudnnaudit.live.hook.request import Request
-from cudnnaudit.live.trial.trackers import tracker_variables
+from cudnnaudit.live.trial.trackers import without_trackers
 from cudnnaudit.model.wording import listed
 from cudnnaudit.readers.cudnn_log.skimming import WANTED
 
@@ -158,8 +158,8 @@ def profiled(
         needs_gpu=options.needs_gpu,
         shadow_folder=options.shadow_folder,
     )
-    quiet = tracker_variables(options.shadow_folder) if options.shadow_folder else {}
-    with hooked(command, {**os.environ, **variables, **quiet}, request._asdict(), say) as running:
+    environment = without_trackers(os.environ, options.shadow_folder) if options.shadow_folder else os.environ
+    with hooked(command, {**environment, **variables}, request._asdict(), say) as running:
         program = ProfiledProgram(running, folder, options)
         program.wait()
         if len(variables) < len(folder.variables) and not folder.traces():

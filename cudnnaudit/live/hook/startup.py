@@ -29,7 +29,8 @@ def start() -> None:
     if request.shadow_folder:
         from ..trial.inside.withholding import withhold
 
-        withhold(request.shadow_folder, lambda path: Channel(folder).send(Topic.WITHHELD, path))
+        ours = [folder, *map(os.path.dirname, request.paths.values())]
+        withhold(request.shadow_folder, lambda path: Channel(folder).send(Topic.WITHHELD, path), ours)
     hook = _ProcessHook(Channel(folder), request)
     on_import("torch", hook.turn_logs_off, is_before=True)
     on_import("torch", hook.follow_steps)

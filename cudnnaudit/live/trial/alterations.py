@@ -188,12 +188,15 @@ def autotuning() -> Alteration:
     return Alteration(AUTOTUNE, "torch.backends.cudnn.benchmark = True\n", arguments={LIGHTNING: "benchmark=True"})
 
 
-def compiling(remedy: Remedy) -> Alteration:
+def compiling(seen: Survey, remedy: Remedy) -> Alteration:
     """The method is compiled, and not the module, so that checkpoints keep their keys."""
     mode = ', mode="reduce-overhead"' if remedy is CUDA_GRAPHS else ""
+    # Models of one class share their compiled code, and would pass for one model whose shapes change.
+    is_shared = len({model.kind for model in seen.models}) < len(seen.models)
+    settings = f"{mode}, dynamic=False" if is_shared else mode
 
     def for_model(model: SeenModel, name: str) -> list[str]:
-        return [] if model.is_compiled else [f"{name}.forward = torch.compile({name}.forward{mode})"]
+        return [] if model.is_compiled else [f"{name}.forward = torch.compile({name}.forward{settings})"]
 
     arguments = 'torch_compile=True, torch_compile_mode="reduce-overhead"' if mode else "torch_compile=True"
     return Alteration(remedy, for_model=for_model, arguments={TRAINER: arguments})

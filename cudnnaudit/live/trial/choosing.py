@@ -129,9 +129,9 @@ def _offers(audit: Audit | None, seen: Survey) -> Iterator[Offer]:
     if capability >= _VOLTA and not all(model.is_compiled for model in seen.models):
         is_fresh = not (audit and is_compiled(audit))
         fusable = share(lambda k: k.role is not KernelRole.MATH and not is_of_optimizer(k))
-        yield Offer(alterations.compiling(COMPILE), is_fresh and fusable > _WORTH_A_TRIAL, not waits_for_data)
+        yield Offer(alterations.compiling(seen, COMPILE), is_fresh and fusable > _WORTH_A_TRIAL, not waits_for_data)
         if seen.device == "cuda":
-            yield Offer(alterations.compiling(CUDA_GRAPHS), is_fresh, not waits_for_data)
+            yield Offer(alterations.compiling(seen, CUDA_GRAPHS), is_fresh, not waits_for_data)
 
 
 def _of_loader(seen: Survey, share: Callable[[Idle], float]) -> Iterator[Offer]:

@@ -10,6 +10,7 @@ from cudnnaudit.model.wording import listed
 from cudnnaudit.remedies.autotune import AUTOTUNE
 from cudnnaudit.remedies.fused_optimizer import FUSED_OPTIMIZER
 
+_BF16_ROUNDING = 2.0**-8
 _HARNESS_CALLS = {LIGHTNING: "Trainer", TRAINER: "TrainingArguments"}
 
 
@@ -28,6 +29,7 @@ def order_for(alterations: Iterable[Alteration], seen: Survey, max_error: float 
         fuses_optimizers=any(each.remedy is FUSED_OPTIMIZER for each in own),
         workers=next((each.workers for each in own if each.workers is not None), None),
         max_error=max_error,
+        rounding=_BF16_ROUNDING if any(each.dtype == "bfloat16" for each in own) else Order().rounding,
     )
 
 

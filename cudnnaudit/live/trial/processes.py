@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import shutil
+import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -13,7 +15,7 @@ from cudnnaudit.live.hook.channel import Topic
 from cudnnaudit.live.hook.request import Request
 from cudnnaudit.live.trial.inside.messages import CRASH, SURVEY, Order, Survey, Timed, order_name, result_name
 from cudnnaudit.live.trial.search import OutOfTimeError
-from cudnnaudit.live.trial.trackers import tracker_variables
+from cudnnaudit.live.trial.trackers import without_trackers
 
 _OVERTIME_SECONDS = 20.0
 """How far a trial that has begun may run past the budget."""
@@ -75,6 +77,9 @@ class ProgramRunner:
 
     def _start(self, *, autotunes: bool) -> None:
         self._end()
+        # One for each start, or the program would resume from what the last one saved.
+        shadow_folder = tempfile.mkdtemp(dir=self._shadow_folder)
+        self._stack.callback(shutil.rmtree, shadow_folder, ignore_errors=True)
         request = Request(
             requester=os.getpid(),
             paths={},
@@ -82,11 +87,11 @@ class ProgramRunner:
             wanted="",
             cap=0,
             needs_gpu=self._needs_gpu,
-            shadow_folder=self._shadow_folder,
+            shadow_folder=shadow_folder,
             takes_orders=True,
             autotunes=autotunes,
         )
-        environment = {**os.environ, **tracker_variables(self._shadow_folder)}
+        environment = without_trackers(os.environ, shadow_folder)
         self._running = self._stack.enter_context(hooked(self._command, environment, request._asdict(), lambda _: None))
         self._autotunes, self._number = autotunes, 0
         self._surveys[autotunes] = Survey.of(self._awaited(SURVEY))

@@ -22,7 +22,7 @@ Combination = frozenset[Alteration]
 _COMPILE_SECONDS = 25.0
 """The least that compiling a whole network was seen to take. With less left, it is not begun."""
 _RESTART_SECONDS = 15.0
-_LAUNCH_US = 20
+_LAUNCH_US = 30
 """What an operator takes the host, and so how short a step can get before graphs are worth a try."""
 _CHECKED_UNCOMPILED = "Its numbers were checked before compiling: with dropout off, that takes a second compilation."
 _UNCHECKED = "No call of a module was seen, so its numbers were not checked."
@@ -55,7 +55,7 @@ class Tournament:
         launches: float | None = None,
         say: Callable[[str], None] = lambda _: None,
     ) -> None:
-        """`deadline` is on the monotonic clock. `launches` are those of a plain step, if known."""
+        """`deadline` is on the monotonic clock. `launches` are those of a plain step; None asks for CUDA graphs."""
         self._runner, self._seen, self._offers = runner, seen, offers
         self._deadline, self._max_error, self._launches, self._say = deadline, max_error, launches, say
         self._plain: list[Timed] = []
@@ -116,14 +116,19 @@ class Tournament:
 
     def _check_compiled(self, combination: Combination) -> None:
         trial = self.results[combination]
-        if trial.remark != _CHECKED_UNCOMPILED or self._seconds_left() < self._compile_seconds():
+        if _CHECKED_UNCOMPILED not in (trial.remark or "") or self._seconds_left() < self._compile_seconds():
             return
         self._say(f"checking {trial.label}")
         timed = self._runner.run(self._order(combination)._replace(only_checks=True))
         if not timed.failure:
-            effect = Effect.WRONG if timed.wrong else trial.effect
-            errors = {"output_error": timed.output_error, "gradient_error": timed.gradient_error}
-            self.results[combination] = replace(trial, effect=effect, failure=timed.wrong, remark=None, **errors)  # type: ignore[arg-type]
+            self.results[combination] = replace(
+                trial,
+                effect=Effect.WRONG if timed.wrong else trial.effect,
+                output_error=timed.output_error,
+                gradient_error=timed.gradient_error,
+                failure=timed.wrong,
+                remark=timed.remark,
+            )
 
     def _autotune(self) -> None:
         """It takes a process of its own. Compiling again there is quick, since the kernels are cached."""
@@ -206,12 +211,13 @@ def _is_costly(alteration: Alteration) -> bool:
 
 
 def _judged(trial: Trial, timed: Timed, plain: Iterable[Timed]) -> Trial:
+    remarks = (trial.remark, timed.remark, _CHECKED_UNCOMPILED if timed.is_checked_uncompiled else None)
     trial = replace(
         trial,
         output_error=timed.output_error,
         gradient_error=timed.gradient_error,
         failure=timed.failure or timed.wrong,
-        remark=_CHECKED_UNCOMPILED if timed.is_checked_uncompiled else trial.remark,
+        remark=" ".join(filter(None, remarks)) or None,
     )
     if not timed.rounds_us:
         return replace(trial, effect=Effect.WRONG if timed.wrong else Effect.FAILED)

@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
+
+_RESUMING = ("MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID")
+"""They name entries that the shadow folder's empty store lacks."""
+
+
+def without_trackers(environment: Mapping[str, str], shadow_folder: str) -> dict[str, str]:
+    kept = {name: value for name, value in environment.items() if name not in _RESUMING}
+    return {**kept, **tracker_variables(shadow_folder)}
 
 
 def tracker_variables(shadow_folder: str) -> dict[str, str]:

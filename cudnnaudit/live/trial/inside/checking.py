@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import NamedTuple
 
 import torch
@@ -14,12 +14,11 @@ from .capture import KeptCall, loss_in, replaced
 
 DEFAULT_MAX_ERROR = 0.05
 _NOISE_FACTOR = 2
-_ROUNDING = 2.0**-11
-"""Of TF32 and FP16."""
-_ROUNDING_FACTOR = 6
-"""BF16 rounds 8 times as coarsely, and each layer's input too. A ReLU network's gradient goes with the root of that."""
+_ROUNDING_FACTOR = 3
+"""A trial rounds each layer's input too, and not only the weights."""
 _MOST_ERROR = 0.75
-"""An unrelated result differs by 1.4, and zeros by 1."""
+"""An unrelated result differs by 1.4, and zeros by 1. A limit beyond this would tell nothing."""
+_MOST_SIZE_RATIO = 2
 _MOST_VALUES = 1 << 18
 """Of one tensor. More would cost the memory that a trial needs."""
 _LOSS_SCALES = (2.0**16, 2.0**12, 2.0**8, 2.0**4, 1.0)
@@ -37,22 +36,24 @@ class Errors(NamedTuple):
     output: float | None = None
     gradient: float | None = None
     wrong: str | None = None
+    remark: str | None = None
 
 
 class Reference:
     """The plain run's results, and how far they move by themselves. It must be made before anything is changed."""
 
-    def __init__(self, calls: Sequence[KeptCall], max_error: float | None) -> None:
+    def __init__(self, calls: Sequence[KeptCall], max_error: float | None, rounding: float) -> None:
         self._calls = calls
         self.is_random = any(map(_draws_random_numbers, calls))
         self._plain = self._samples()
         noise = self._distances(self._samples(seed=1))
+        self._moved: tuple[float | None, ...] = (None, None)
         self._limits = [max(max_error or DEFAULT_MAX_ERROR, _NOISE_FACTOR * (each or 0)) for each in noise]
         if max_error is None:
             # A deep network that is still near its start blows any rounding up, the plain run's own too.
-            with _rounded(calls):
-                moved = self._distances(self._samples())
-            allowed = (min(_ROUNDING_FACTOR * (each or 0), _MOST_ERROR) for each in moved)
+            with _rounded(calls, rounding):
+                self._moved = self._distances(self._samples())
+            allowed = (_ROUNDING_FACTOR * (each or 0) for each in self._moved)
             self._limits = [max(pair) for pair in zip(self._limits, allowed)]
 
     def errors(self, *, scales_loss: bool) -> Errors:
@@ -66,10 +67,18 @@ class Reference:
             if sample.infinite_gradients > plain.infinite_gradients:
                 return Errors(wrong="its gradients are not finite")
         errors = self._distances(samples)
-        for name, error, limit in zip(("outputs", "gradients"), errors, self._limits):
+        remark = None
+        for name, error, limit, moved in zip(("outputs", "gradients"), errors, self._limits, self._moved):
             if error is not None and error > limit:
                 return Errors(*errors, f"its {name} differ by {error:.2g}, past the limit of {limit:.2g}")
-        return Errors(*errors)
+            if moved and limit > _MOST_ERROR:
+                plain_size, size = (_size(each, name) for each in (self._plain, samples))
+                if not plain_size / _MOST_SIZE_RATIO <= size <= plain_size * _MOST_SIZE_RATIO:
+                    return Errors(*errors, f"its {name} have a norm of {size:.2g}, for the plain {plain_size:.2g}")
+            if moved and error and error > DEFAULT_MAX_ERROR:
+                remark = f"Rounding the weights alone moves the plain run's {name} by {moved:.2g}"
+                remark += ", so only their size was checked." if limit > _MOST_ERROR else "."
+        return Errors(*errors, remark=remark)
 
     def _samples(self, seed: int = 0, *, scales_loss: bool = False) -> list[_Sample]:
         samples = []
@@ -123,6 +132,11 @@ def _thinned(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().take(positions).cpu().double() * math.sqrt(stride)
 
 
+def _size(samples: Sequence[_Sample], part: str) -> float:
+    tensors = (tensor for sample in samples for tensor in getattr(sample, part))
+    return math.sqrt(sum(float(tensor[tensor.isfinite()].square().sum()) for tensor in tensors))
+
+
 def _infinite(tensors: Sequence[torch.Tensor]) -> int:
     return sum(tensor.numel() - int(tensor.isfinite().sum()) for tensor in tensors)
 
@@ -159,10 +173,15 @@ def _undisturbed(call: KeptCall, seed: int) -> Iterator[None]:
 
 @contextmanager
 def _kept(tensors: Sequence[torch.Tensor]) -> Iterator[None]:
-    """Writes through `.data`, so that a backward pass which is still to come finds nothing changed."""
+    """Their versions too: a GAN's generator still awaits its backward pass when the critic's step has ended."""
     values = [tensor.detach().clone() for tensor in tensors]
+    keep_version = getattr(torch.autograd.grad_mode, "_unsafe_preserve_version_counter", nullcontext)
     try:
-        yield
+        with ExitStack() as versions:
+            for tensor in tensors:
+                if not tensor.is_inference():
+                    versions.enter_context(keep_version(tensor))
+            yield
     finally:
         with torch.inference_mode():
             for tensor, value in zip(tensors, values):
@@ -170,13 +189,13 @@ def _kept(tensors: Sequence[torch.Tensor]) -> Iterator[None]:
 
 
 @contextmanager
-def _rounded(calls: Sequence[KeptCall]) -> Iterator[None]:
+def _rounded(calls: Sequence[KeptCall], rounding: float) -> Iterator[None]:
     weights = {id(each): each for call in calls for each in call.model.parameters() if each.dtype is torch.float32}
     with _kept(list(weights.values())):
         for weight in weights.values():
             generator = torch.Generator(weight.device).manual_seed(0)
             with torch.inference_mode():
-                factors = torch.empty_like(weight).uniform_(1 - _ROUNDING, 1 + _ROUNDING, generator=generator)
+                factors = torch.empty_like(weight).uniform_(1 - rounding, 1 + rounding, generator=generator)
                 weight.data.mul_(factors)
         yield
 

@@ -91,6 +91,8 @@ class Order(NamedTuple):
     workers: int | None = None
     """With a number, the loader has that many, and pins its batches."""
     max_error: float | None = None
+    rounding: float = 2.0**-11
+    """The largest relative error of one value in its type: TF32's and FP16's, unless it is BF16."""
     only_checks: bool = False
 
     @property
@@ -109,5 +111,6 @@ class Timed(NamedTuple):
     gradient_error: float | None = None
     wrong: str | None = None
     failure: str | None = None
+    remark: str | None = None
     is_checked_uncompiled: bool = False
     """To check it compiled, with dropout off, takes a second compilation: an order that `only_checks`."""

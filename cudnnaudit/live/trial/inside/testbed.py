@@ -58,7 +58,7 @@ class Testbed:
         reference, errors = None, Errors()
         if (order.code or order.compiling) and self._calls:
             with self._unfollowed():
-                reference = Reference(self._calls, order.max_error)
+                reference = Reference(self._calls, order.max_error, order.rounding)
         checks_uncompiled = bool(reference and reference.is_random and order.compiling and not order.only_checks)
         if checks_uncompiled:
             with applied(order._replace(compiling=""), self._models, self._optimizers):
@@ -76,6 +76,7 @@ class Testbed:
             output_error=errors.output,
             gradient_error=errors.gradient,
             wrong=errors.wrong,
+            remark=errors.remark,
             is_checked_uncompiled=checks_uncompiled,
         )
 
