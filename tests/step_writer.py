@@ -35,7 +35,7 @@ class Program:
         self.host += 20
 
     def sync(self, api="cudaStreamSynchronize"):
-        end = max(self.host + 5, *self.streams.values())
+        end = max([self.host + 5, *self.streams.values()])
         self._add("cuda_runtime", api, self.host, end - self.host)
         self.host = end + 1
 
@@ -64,8 +64,8 @@ class Program:
                 self._add("user_annotation", f"ProfilerStep#{first + number}", start, self.host - start)
         return self
 
-    def trace(self, untraced_us=None):
-        text = trace(self.events, gpu=H100)
+    def trace(self, untraced_us=None, gpu=H100):
+        text = trace(self.events, gpu=gpu)
         return text[:-1] + f', "cudnnaudit": {json.dumps({"untraced_us": untraced_us})}}}' if untraced_us else text
 
 

@@ -87,8 +87,12 @@ def name_untimed_pattern(matches: Sequence[Match], changes: Sequence[Change]) ->
 
 def with_gaps(of_kernels: Diagnosis, step: StepChange | None) -> Diagnosis:
     """Where the kernels show no change, the time between them may."""
-    if of_kernels.pattern not in (Pattern.NO_CHANGE, Pattern.NOTHING) or step is None:
+    if step is None:
         return of_kernels
+    if of_kernels.pattern not in (Pattern.NO_CHANGE, Pattern.NOTHING):
+        if step.cause in (None, StepPart.KERNELS):
+            return of_kernels
+        return of_kernels._replace(explanation=f"{of_kernels.explanation}; but the time between kernels changed more")
     if step.explanation and step.cause is not StepPart.KERNELS:
         is_slower = step.after_us > step.before_us
         return Diagnosis(Pattern.SLOWER_BETWEEN if is_slower else Pattern.FASTER_BETWEEN, step.explanation)

@@ -69,22 +69,23 @@ def gaps(activities: Sequence[Activity], start_us: float, end_us: float) -> Iter
 
 def causes(
     found: Iterable[Gap], host: Sequence[HostSpan], read_backs: Sequence[HostSpan]
-) -> Iterator[tuple[float, Idle, float]]:
-    """The parts of each gap: the gap's start, a cause, and the time that goes to it."""
+) -> Iterator[tuple[Gap, Idle, float]]:
+    """The parts of each gap: the gap, a cause, and the time that goes to it."""
     named = [(cause, own) for cause, works in _NAMED_CAUSES if (own := of_host(host, *works)).starts]
     copies, waits = of_host(host, HostWork.COPY), Intervals(read_backs)
-    for start, end, before, after in found:
+    for gap in found:
+        start, end, before, after = gap
         rest = end - start
         for cause, intervals in named:
             if part := min(intervals.within(start, end), rest):
-                yield start, cause, part
+                yield gap, cause, part
                 rest -= part
         if after is GpuWork.PAGEABLE_UPLOAD or before is GpuWork.PAGEABLE_UPLOAD:
             part = min(copies.within(start, end), rest)
-            yield start, Idle.COPIES, part
+            yield gap, Idle.COPIES, part
             rest -= part
         elif waits.starts and (GpuWork.READ_BACK in (before, after) or waits.within(start, end)):
             part = min(_RESTART_US, rest)
-            yield start, Idle.SYNCS, part
+            yield gap, Idle.SYNCS, part
             rest -= part
-        yield start, Idle.LAUNCHES if rest <= _LONGEST_LAUNCH_GAP_US else Idle.HOST, rest
+        yield gap, Idle.LAUNCHES if rest <= _LONGEST_LAUNCH_GAP_US else Idle.HOST, rest

@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from cudnnaudit.families.attention.problem import Attention
 from cudnnaudit.model.audit import Run
-from cudnnaudit.model.names import TENSORRT, KernelRole, Kind, Layout, Purpose
+from cudnnaudit.model.names import RNN, TENSORRT, KernelRole, Kind, Layout, Purpose
+from cudnnaudit.model.problems import HALF_TYPES
 
 if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Kernel
@@ -18,6 +20,7 @@ _FIRST_LAYER_SHARE = 0.02
 """A channels-last network may still convert its input."""
 _GENERATED = re.compile(r"^triton_(?:poi|red|per|tem)_|^(?:loop|input)_\w*fusion|^tvmgen_|^FusedKernel_")
 _BACKWARD = re.compile(r"backward|wgrad|bn_bw|batchnorm_bw", re.I)
+_RECURRENT = re.compile(r"elemWiseRNNcell|(?:LSTM|GRU|RNN)_elementWise")
 
 
 def is_channels_last(run: Run) -> bool:
@@ -45,6 +48,25 @@ def is_training(run: Run) -> bool:
     """Whether a backward pass shows."""
     has_gradients = any(op.kind is Kind.CONV_BWD_FILTER for op in run.convolutions)
     return has_gradients or any(_BACKWARD.search(kernel.name) for kernel in run.kernels)
+
+
+def operand_types(run: Run) -> set[str | None]:
+    return {op.problem.operand_type for op in run.work.operations} | {k.input_type for k in run.work.kernels}
+
+
+def has_half_precision(run: Run) -> bool:
+    return not operand_types(run).isdisjoint(HALF_TYPES)
+
+
+def is_recurrent(run: Run) -> bool:
+    """Whether cuDNN ran an LSTM, a GRU or a plain RNN."""
+    return RNN in run.work.by_family or any(_RECURRENT.search(kernel.name) for kernel in run.kernels)
+
+
+def is_decoding(run: Run) -> bool:
+    """Whether it generates token by token: one query attends to more and more keys."""
+    attention = [op.problem for op in run.work.operations if isinstance(op.problem, Attention)]
+    return len({each.keys for each in attention if each.x and each.x.dims[-2:-1] == (1,)}) > 1
 
 
 def _weight(kernels: Iterable[Kernel]) -> float:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from cudnnaudit.evidence.expectations import expected_us
+from cudnnaudit.evidence.habits import has_half_precision
 from cudnnaudit.evidence.pace import is_limited_by_launches
 from cudnnaudit.evidence.prospect import Prospect, is_of_optimizer, loose_us
 from cudnnaudit.families.convolution.support import has_huge_filter
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import MATMUL, KernelRole, Purpose, Verdict
-from cudnnaudit.model.problems import HALF_TYPES
 
 # The part of its time that each kind of work keeps. They are fitted to ResNet-50, a GAN and GPT-2 on an H100.
 _KEPT = {Verdict.NO: 0.25, Verdict.YES: 0.55, Verdict.LIKELY: 0.55, Verdict.UNKNOWN: 0.55}
@@ -27,7 +27,7 @@ _LEAST_CALL_FLOPS = 5 * 10**8
 def suits(run: Run) -> bool:
     """The network computes in FP32. A TensorRT engine's precision is for its own rules to judge."""
     fp32 = [op for op in run.work.operations if op.problem.operand_type == "float32"]
-    if run.engines or _has_half(run):
+    if run.engines or has_half_precision(run):
         return False
     if not run.gpu_time_us:
         flops, calls = sum(op.flops * op.calls for op in fp32), sum(op.calls for op in fp32)
@@ -63,11 +63,6 @@ def step_after(prospect: Prospect) -> float | None:
         saving_us += kernel.unclaimed_us * (1 - kept)
     is_graphed = bool(run.timing and run.timing.replayed_share)
     return prospect.step_after(saving_us, 1 if is_graphed else _HOST_FACTOR)
-
-
-def _has_half(run: Run) -> bool:
-    types = {op.problem.operand_type for op in run.work.operations} | {k.input_type for k in run.work.kernels}
-    return not types.isdisjoint(HALF_TYPES)
 
 
 def _saving_us(op: Operation) -> float:

@@ -101,6 +101,11 @@ def _fit(idle: dict[Idle, float], total_us: float, *, has_workers: bool) -> None
             excess -= present
 
 
+def feeding_us(steps: Steps, pace: Pace) -> float:
+    """How long the GPU waits in each step while the program makes a batch by itself."""
+    return min(steps.feeding_us, pace.idle_us.get(Idle.HOST, 0))
+
+
 def pace_of(run: Run) -> Pace | None:
     """Of one step. Without known gaps it is of all kernels, with the gaps that so many launches must leave."""
     if steps := warm_steps(run):
@@ -120,6 +125,8 @@ def pace_of(run: Run) -> Pace | None:
 
 def is_limited_by_launches(run: Run) -> bool:
     """Whether faster kernels would only wait longer for the next launch. Without times, the calls' sizes tell."""
+    if run.timing and run.timing.is_graphed:
+        return False
     if pace := pace_of(run):
         return pace.share(Idle.LAUNCHES) > _LIMITING_SHARE
     sized = [op for op in run.work.operations if op.flops]

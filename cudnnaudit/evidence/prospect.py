@@ -27,14 +27,20 @@ class Prospect:
     kernels: Sequence[Kernel]
     """Likewise, as far as their launches belong to no operation."""
 
+    @property
+    def waits_for_workers(self) -> bool:
+        """They deliver no faster, whatever else is changed."""
+        steps = self.run.timing
+        return bool(steps and steps.has_workers and self.pace.share(Idle.LOADER) > _WAITS_FOR_WORKERS)
+
     def step_after(self, saving_us: float, host_factor: float = 1.0) -> float:
         """The step's time if all of the run's kernels took `saving_us` less, and the host `host_factor` times as long.
 
         The host and the GPU work side by side, so the slower of them sets the pace.
         """
-        pace, steps = self.pace, self.run.timing
-        if steps and steps.has_workers and pace.share(Idle.LOADER) > _WAITS_FOR_WORKERS:
-            return pace.step_us  # The workers deliver no faster.
+        pace = self.pace
+        if self.waits_for_workers:
+            return pace.step_us
         shortest_us = _SHORTEST_KERNEL_US * sum(kernel.calls for kernel in self.run.kernels)
         saving_us = max(min(saving_us, self.run.gpu_time_us - shortest_us), 0)
         overlapped_us = pace.gpu_us + pace.idle_us[Idle.LAUNCHES]

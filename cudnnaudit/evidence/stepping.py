@@ -65,10 +65,14 @@ def _of_timeline(timeline: Timeline, profile: Profile) -> Steps | None:
     idle, idle_times = dict.fromkeys(Idle, 0.0), Intervals(found)
     mark_starts = [mark_start for mark_start, _ in timeline.marks[1:]]
     unfed: Counter[int] = Counter()
-    for at_us, cause, part in causes(found, timeline.host, read_backs):
+    feeding = []
+    for gap, cause, part in causes(found, timeline.host, read_backs):
         idle[cause] += part
+        if cause is Idle.HOST and gap.after in _UPLOADS:
+            feeding.append(part)
         if cause is not Idle.LOADER:
-            unfed[bisect_right(mark_starts, at_us)] += round(part)
+            # By its middle, since a gap that opens a step begins as the GPU finishes the step before.
+            unfed[bisect_right(mark_starts, (gap.start_us + gap.end_us) / 2)] += round(part)
     busy = end - start - sum(idle.values())
     without_pageable = Intervals(each for each in timeline.activities if each.work is not GpuWork.PAGEABLE_UPLOAD)
     blocked = sum(span.end_us - span.start_us - idle_times.within(span.start_us, span.end_us) for span in read_backs)
@@ -91,7 +95,15 @@ def _of_timeline(timeline: Timeline, profile: Profile) -> Steps | None:
         blocked_us=blocked / each_step,
         host_us=_host_us(timeline, own) / each_step,
         cold_us=max(cold, 0) / each_step,
+        feeding_us=_feeding_us(timeline, feeding, count),
     )
+
+
+def _feeding_us(timeline: Timeline, pauses: Sequence[float], count: int) -> float:
+    """`pauses` ended in uploads. One that does not recur may be a checkpoint; beside a loader they are other work."""
+    if count < 2 or len(pauses) < max(count - 1, 2) or any(span.work in _LOADERS for span in timeline.host):
+        return 0.0
+    return min(median(pauses) * len(pauses), sum(pauses)) / count
 
 
 def _has_slow_cudnn(timeline: Timeline) -> bool:

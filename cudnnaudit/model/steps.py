@@ -58,10 +58,17 @@ class Steps:
     """How long the host worked, waiting neither for the GPU nor for data."""
     cold_us: float = 0.0
     """What a warm step would not have cost."""
+    feeding_us: float = 0.0
+    """The part of the `host` idle time that ends in an upload, step after step, in a program without a `DataLoader`."""
 
     @property
     def gpu_busy(self) -> float:
         return min(self.busy_us / self.time_us, 1.0)
+
+    @property
+    def is_graphed(self) -> bool:
+        """CUDA graphs launch most of the kernels."""
+        return self.replayed_share > 0.5
 
     @property
     def tells_idle_time(self) -> bool:

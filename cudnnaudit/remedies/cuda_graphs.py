@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from cudnnaudit.evidence.pace import is_limited_by_launches, warm_steps
+from cudnnaudit.evidence.habits import is_decoding, is_recurrent
+from cudnnaudit.evidence.pace import is_cold, is_limited_by_launches, warm_steps
 from cudnnaudit.evidence.prospect import Prospect
 from cudnnaudit.model.audit import Run
 from cudnnaudit.model.names import JAX, MXNET, ONNX_RUNTIME, PYTORCH, TENSORFLOW, TENSORRT
@@ -15,6 +16,10 @@ _REPLAY_US = 60
 _MANY_LAUNCHES = 100
 _MOST_READ_BACKS = 2
 """A graph ends wherever the host waits for a result."""
+_SHORTEST_GRAPH = 50
+"""Launches between two such waits. A whole model's call has more, as where it generates token by token."""
+_SHORTEST_UNMARKED_GRAPH = 20
+"""Without marks, each wait may be the end of a step."""
 _ANYWHERE = {
     PYTORCH: 'model = torch.compile(model, mode="reduce-overhead")',
     ELSEWHERE: "capture the step between cudaStreamBeginCapture and cudaStreamEndCapture",
@@ -32,20 +37,37 @@ def _code(scope: Scope) -> dict[str, str]:
     return _OF_FRAMEWORK if scope.framework in _OF_FRAMEWORK else _ANYWHERE
 
 
+def _fit(run: Run, code: str) -> str:
+    if run.framework != PYTORCH:
+        return code
+    if run.timing and run.timing.replayed_share:
+        return "graphs launch a part of it: capture the rest too, as torch.cuda.graph() round the whole step does"
+    if is_recurrent(run):  # torch.compile leaves nn.LSTM, nn.GRU and nn.RNN out of its graphs.
+        return "model = torch.cuda.make_graphed_callables(model, (example_input,)), with a fixed sequence length"
+    if is_decoding(run):
+        return f'{code}, with a cache of fixed size (Hugging Face: generate(..., cache_implementation="static"))'
+    return code
+
+
 def _suits(run: Run) -> bool:
     """A logged run's gaps say nothing, but its kernels may be too short for any host to keep up with."""
     steps = run.timing
     if steps is None or steps.tells_idle_time or steps.replayed_share or steps.launches < _MANY_LAUNCHES:
         return False
-    return is_limited_by_launches(run)
+    return not is_cold(steps) and is_limited_by_launches(run)
 
 
 def _step_after(prospect: Prospect) -> float | None:
     run, pace, steps = prospect.run, prospect.pace, warm_steps(prospect.run)
-    if steps is None or (steps.is_counted and steps.read_backs > _MOST_READ_BACKS):
+    if steps is None:
+        return None
+    if prospect.waits_for_workers:
+        return pace.step_us
+    shortest = _SHORTEST_GRAPH if steps.is_counted else _SHORTEST_UNMARKED_GRAPH
+    if steps.read_backs > _MOST_READ_BACKS and steps.launches < shortest * steps.read_backs:
         return None
     fused_us = pace.gpu_us * fusion_saving_us(run) / run.gpu_time_us
-    return max(pace.step_us - pace.idle_us[Idle.LAUNCHES] - fused_us, _REPLAY_US)
+    return max(pace.step_us - pace.idle_us[Idle.LAUNCHES] - fused_us, _REPLAY_US * max(steps.read_backs, 1))
 
 
 CUDA_GRAPHS = Remedy(
@@ -53,6 +75,7 @@ CUDA_GRAPHS = Remedy(
     "replay the step as a CUDA graph",
     code=_code,
     is_supported=any_gpu,
+    fit=_fit,
     suits=_suits,
     step_after=_step_after,
     includes=(COMPILE.name,),

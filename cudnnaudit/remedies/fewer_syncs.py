@@ -2,8 +2,15 @@
 
 from __future__ import annotations
 
+from cudnnaudit.evidence.prospect import Prospect
 from cudnnaudit.model.names import PYTORCH
 from cudnnaudit.remedies.remedy import ELSEWHERE, Remedy, any_gpu
+
+
+def _step_after(prospect: Prospect) -> float:
+    pace = prospect.pace
+    return pace.step_us if prospect.waits_for_workers else pace.step_us - pace.sync_us
+
 
 FEWER_SYNCS = Remedy(
     "fewer-syncs",
@@ -13,5 +20,5 @@ FEWER_SYNCS = Remedy(
         ELSEWHERE: "gather results in GPU memory, and copy them once",
     },
     is_supported=any_gpu,
-    step_after=lambda prospect: prospect.pace.step_us - prospect.pace.sync_us,
+    step_after=_step_after,
 )

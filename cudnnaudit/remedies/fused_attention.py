@@ -49,6 +49,8 @@ FUSED_ATTENTION = Remedy(
     code=lambda _: {PYTORCH: "F.scaled_dot_product_attention(q, k, v)"},
     is_in_use=lambda op: op.backend not in (None, MATH),
     step_after=_step_after,
+    # A call on the math back end has that line already, and the finding names the edit.
+    fit=lambda run, code: "" if any(op.backend == MATH for op in run.operations) else code,
     fixes=(
         ReplayFix(Fix.FOUR_DIMS, ATTENTION, FixRole.SHAPING, _with_four_dims),
         ReplayFix(Fix.CONTIGUOUS, ATTENTION, FixRole.SHAPING, _made_contiguous),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from cudnnaudit.evidence.pace import feeding_us
 from cudnnaudit.evidence.prospect import Prospect
 from cudnnaudit.model.names import PYTORCH
 from cudnnaudit.model.steps import Idle
@@ -16,7 +17,7 @@ def _step_after(prospect: Prospect) -> float | None:
     steps, pace = prospect.run.timing, prospect.pace
     if steps is None or steps.has_workers:
         return None  # No profile says how many there are, or how many cores are left.
-    loader_us = pace.idle_us[Idle.LOADER]
+    loader_us = pace.idle_us[Idle.LOADER] + feeding_us(steps, pace)
     return max(pace.step_us - loader_us - pinning_saving_us(pace), loader_us / _WORKERS_GAIN)
 
 
@@ -25,6 +26,7 @@ LOADER_WORKERS = Remedy(
     "load the data in more processes",
     code=lambda _: {PYTORCH: "DataLoader(..., num_workers=os.cpu_count(), pin_memory=True)"},
     is_supported=any_gpu,
+    fit=lambda run, code: "" if run.timing and run.timing.has_workers else code,
     step_after=_step_after,
     includes=(PINNED_MEMORY.name,),
 )

@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from cudnnaudit.evidence import half_precision
+from cudnnaudit.evidence.habits import has_half_precision, is_training, operand_types
 from cudnnaudit.families.attention.case import AttentionCase
 from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.families.matmul.case import MatmulCase
 from cudnnaudit.model import plans
+from cudnnaudit.model.audit import Run
 from cudnnaudit.model.names import (
     ATTENTION,
     CONVOLUTION,
@@ -47,6 +49,18 @@ def _code(scope: Scope) -> Mapping[str, str]:
     return {PYTORCH: f'torch.autocast("cuda", dtype=torch.{dtype})', **scope.own(others)}
 
 
+def _fit(run: Run, code: str) -> str:
+    lacks_bf16 = any(source.gpu and not source.gpu.has_tf32 for source in run.inputs)
+    if lacks_bf16 and "bfloat16" in operand_types(run):
+        return ""
+    if run.framework != PYTORCH:
+        return code
+    if has_half_precision(run):
+        return "some layers have it: bring the rest under the same torch.autocast, unless they must stay as they are"
+    is_fp16 = "torch.float16" in code
+    return f"{code}, with torch.amp.GradScaler() for the gradients" if is_fp16 and is_training(run) else code
+
+
 def _in_half(case: ConvolutionCase, dtype: str) -> ConvolutionCase:
     return replace(case, dtype=dtype).with_math(plans.TENSOR_OP_MATH) if case.dtype == "float32" else case
 
@@ -68,6 +82,8 @@ MIXED_PRECISION = Remedy(
     code=_code,
     is_in_use=lambda op: op.problem.is_half,
     changes_numerics=True,
+    is_begun=has_half_precision,
+    fit=_fit,
     suits=half_precision.suits,
     loses=half_precision.loses,
     step_after=half_precision.step_after,

@@ -6,13 +6,16 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cudnnaudit.evidence.prospect import Prospect
 from cudnnaudit.model.audit import Run
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.names import CONVOLUTION
 from cudnnaudit.model.operations import Observation
+
+if TYPE_CHECKING:
+    from cudnnaudit.model.kernels import Kernel
 
 Operations = Sequence[Observation]
 
@@ -61,9 +64,11 @@ class Scope(NamedTuple):
         )
 
     @classmethod
-    def of_run(cls, run: Run, operations: Operations = ()) -> Scope:
-        """These operations of a run, or else its kernels. The run tells what they do not."""
+    def of_run(cls, run: Run, operations: Operations = (), kernels: Sequence[Kernel] = ()) -> Scope:
+        """These operations and kernels of a run. The run tells what they do not."""
         scope = cls.of(operations)
+        if families := frozenset(kernel.purpose.family for kernel in kernels if kernel.purpose.family):
+            scope = scope._replace(families=families | scope.families if operations else families)
         gpus = {source.gpu for source in run.inputs if source.gpu}
         versions = [value for source in run.inputs for name, value in source.environment if name == "TensorRT"]
         releases = {tuple(map(int, re.findall(r"\d{1,4}", version)[:2])) for version in versions}
@@ -126,6 +131,10 @@ class Remedy:
     """An estimate of the step's time with it."""
     includes: tuple[str, ...] = ()
     """The remedies that its code applies too."""
+    is_begun: Callable[[Run], bool] = lambda _: False
+    """Whether a run has it for some of its work. It is then advised only where it is a finding's first choice."""
+    fit: Callable[[Run, str], str] = lambda _, code: code
+    """Its code, with what this run needs beside it or in its place. Empty where the finding says it better."""
 
     def how(self, work: Scope | Operations) -> str:
         """The code for the framework that ran the work, and never another's. If it is unknown, each under its name."""

@@ -38,14 +38,23 @@ _SWITCHES = {
 
 
 def _code(scope: Scope) -> Mapping[str, str]:
-    if MATMUL in scope.families:
-        return {**_FOR_PRODUCTS, **scope.own(_SWITCHES)}
+    if MATMUL not in scope.families:
+        forms = _for_convolutions(scope)
+    elif CONVOLUTION in scope.families:
+        own = _for_convolutions(scope)
+        forms = {name: "; ".join(dict.fromkeys((own.get(name, code), code))) for name, code in _FOR_PRODUCTS.items()}
+    else:
+        forms = _FOR_PRODUCTS
+    return {**forms, **scope.own(_SWITCHES)}
+
+
+def _for_convolutions(scope: Scope) -> dict[str, str]:
     forms = {PYTORCH: "torch.backends.cudnn.allow_tf32 = True"}
     if any(op.math_type == plans.FMA_MATH for op in scope.operations):
         forms[C_API] = plans.DEFAULT_MATH
     elif scope.operations:
         forms[JAX] = _FOR_PRODUCTS[JAX]
-    return {**forms, **scope.own(_SWITCHES)}
+    return forms
 
 
 def _is_in_use(op: Observation) -> bool:
@@ -65,7 +74,7 @@ def _allowed_for_product(case: MatmulCase) -> MatmulCase:
 
 
 def _step_after(prospect: Prospect) -> float | None:
-    if any(op.gpu and not op.gpu.gains_from_tf32 for op in prospect.operations):
+    if any(source.gpu and not source.gpu.gains_from_tf32 for source in prospect.run.inputs):
         return None
     saving_us = sum(kernel.unclaimed_us for kernel in prospect.kernels) * (1 - 1 / _USUAL_GAIN)
     for op in prospect.operations:

@@ -12,6 +12,7 @@ from cudnnaudit.model.audit import Finding, Run
 from cudnnaudit.model.names import Severity
 from cudnnaudit.remedies import REMEDIES, Remedy
 from cudnnaudit.remedies.remedy import Scope
+from cudnnaudit.remedies.warm_up import WARM_UP
 
 _MOST = 3
 _LEAST_GAIN = 1.05
@@ -31,11 +32,14 @@ def advise(run: Run, findings: Sequence[Finding], *, keeps_precision: bool = Fal
     candidates: list[_Weighed] = []
     for remedy in REMEDIES.values():
         own = [each for each in findings if remedy.name in each.remedies and not each.is_known]
+        if remedy.is_begun(run):
+            own = [each for each in own if each.remedies[0] == remedy.name]
         is_unwanted = remedy.name in accepted or (keeps_precision and remedy.changes_numerics)
         suits = not is_unwanted and remedy.suits(run)
         if (own or suits) and _is_supported(remedy, run) and not remedy.loses(run):
             candidates += _candidate(remedy, run, own, pace, suits=suits)
-    candidates.sort(key=lambda each: (-(each.advice.speedup or 0), -each.weight))
+    # The other estimates rest on the profile, so a cold one is mended first.
+    candidates.sort(key=lambda each: (each.advice.remedy != WARM_UP.name, -(each.advice.speedup or 0), -each.weight))
     included = {name for each in candidates for name in REMEDIES[each.advice.remedy].includes}
     return tuple(each.advice for each in candidates if each.advice.remedy not in included)[:_MOST]
 
@@ -49,17 +53,20 @@ def _candidate(
     remedy: Remedy, run: Run, findings: Sequence[Finding], pace: Pace | None, *, suits: bool
 ) -> Iterator[_Weighed]:
     operations = [run.operations[index] for index in dict.fromkeys(i for each in findings for i in each.operations)]
+    names = {name for each in findings for name in each.kernels}
+    kernels = [kernel for kernel in run.kernels if kernel.name in names]
+    timed = [op for op in operations if op.timed_calls]
     speedup = None
-    if pace and (suits or not operations or any(op.timed_calls for op in operations)):
-        names = {name for each in findings for name in each.kernels}
-        kernels = [kernel for kernel in run.kernels if kernel.name in names]
-        step_us = remedy.step_after(Prospect(run, pace, [op for op in operations if op.timed_calls], kernels))
+    if pace and (suits or timed or not operations):
+        step_us = remedy.step_after(Prospect(run, pace, timed, kernels))
         speedup = pace.step_us / step_us if step_us else None
     serious = [each for each in findings if each.severity is not Severity.NOTE]
     if not (speedup >= _LEAST_GAIN if speedup else suits or _is_worth_saying(remedy, serious)):
         return
-    scope = Scope.of_run(run, run.work.operations if suits else operations)
-    code = remedy.how(scope) or remedy.edit or next((each.fix for each in findings), "")
+    scope = (
+        Scope.of_run(run, run.work.operations, run.work.kernels) if suits else Scope.of_run(run, operations, kernels)
+    )
+    code = remedy.fit(run, remedy.how(scope)) or remedy.edit or next((each.fix for each in findings), "")
     rules = tuple(dict.fromkeys(each.rule for each in findings))
     advice = Advice(remedy.name, remedy.words, code, rules, speedup, remedy.changes_numerics)
     yield _Weighed(advice, _weight(remedy, serious))

@@ -52,7 +52,5 @@ def after_launches(run: Run, cause: Cause) -> Cause:
         return cause
     fix = f"launches seem to limit this run, so {listed(names)} will not help until they are dealt with"
     if TF32 in cause.remedies:
-        scope = Scope.of_run(run, cause.operations)
-        families = {kernel.purpose.family for kernel in cause.kernels if kernel.purpose.family}
-        fix += f"; then {TF32.advise(scope._replace(families=frozenset(families) or scope.families))}"
+        fix += f"; then {TF32.advise(Scope.of_run(run, cause.operations, cause.kernels))}"
     return replace(cause, fix=fix, remedies=())

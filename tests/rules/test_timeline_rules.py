@@ -72,6 +72,30 @@ def reads_loss_then_works(p):
     p.spend(20_000)
 
 
+def reads_three_figures(p):
+    p.kernels(50, 400)
+    for _ in range(3):
+        p.kernels(1, 2)
+        p.item()
+
+
+def then_works(step, us):
+    return lambda p: (step(p), p.spend(us))
+
+
+def making_batches(*pauses, loader=None):
+    remaining = iter(pauses)
+
+    def step(p):
+        p.spend(10, loader)
+        p.spend(next(remaining))
+        p.copy("HtoD (Pinned -> Device)", 500)
+        p.kernels(10, 1000)
+        p.sync()
+
+    return traced(step, len(pauses))
+
+
 def loading(name, *waits):
     remaining = iter(waits)
 
@@ -114,6 +138,13 @@ WRITTEN = {
     "slow workers": (traced(loading(WORKERS, 30_000, 30_000, 30_000)), ["warning input-bound"]),
     "workers that start": (traced(loading(WORKERS, 900_000, 10, 10), first=0), ["warning cold-start"]),
     "their queue hid the wait": (traced(loading(WORKERS, 10, 10, 10), untraced_us=40_000), ["warning input-bound"]),
+    "or the untraced steps were noisy": (traced(loading(WORKERS, 10, 10, 10), untraced_us=13_000), []),
+    "three reads on a busy GPU": (traced(reads_three_figures), []),
+    "three reads that stop all overlap": (traced(then_works(reads_three_figures, 20_000)), ["warning host-sync"]),
+    "batches made without a loader": (making_batches(60_000, 60_000, 60_000), ["warning input-bound"]),
+    "a short pause before each upload": (making_batches(2000, 2000, 2000), []),
+    "one pause for a checkpoint": (making_batches(0, 900_000, 0), []),
+    "a pause beside a quick loader": (making_batches(60_000, 60_000, 60_000, loader=LOADER), []),
     "the weights' upload": (uploads_weights(), []),
     "the first step compiles": (first_step_compiles(), ["warning cold-start"]),
 }
@@ -135,3 +166,8 @@ def test_the_gaps_of_a_logged_run_are_never_judged():
 def test_a_loader_with_workers_is_not_told_to_get_some():
     (finding,) = check(SAMPLES / "h200/step-loader-workers.trace.json.xz", select=RULES).findings
     assert finding.fix.startswith("raise num_workers")
+
+
+def test_batches_made_by_hand_go_to_workers():
+    (advice,) = check(making_batches(60_000, 60_000, 60_000)).advice
+    assert (advice.remedy, advice.speedup) == ("loader-workers", pytest.approx(6.7, abs=0.3))

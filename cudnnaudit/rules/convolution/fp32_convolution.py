@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from cudnnaudit.families.convolution import support
 from cudnnaudit.families.cudnn import FIRST_TF32
 from cudnnaudit.model.audit import Operation, Run
-from cudnnaudit.model.names import CONVOLUTION, PYTORCH, Api, Severity, Verdict
+from cudnnaudit.model.names import CONVOLUTION, JAX, PYTORCH, Api, Severity, Verdict
 from cudnnaudit.model.plans import FMA_MATH
 from cudnnaudit.model.wording import counted, listed
 from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
@@ -62,10 +62,17 @@ def fp32_convolution(run: Run) -> Iterator[Cause]:
     found = [op for op in missed(run) if op.problem.operand_type == "float32" and not _is_blocked_otherwise(op)]
     off = {process for op in in_cudnn if op.tf32_allowed is False for process in op.processes}
 
+    untried = [op for op in found if _diagnose(op, has_tf32=op.problem in tried) is _Fp32Case.SEEMS_OFF]
+    seem_off = {process for op in untried for process in op.processes}
+    # JAX has one precision for both families.
+    has_full_products = any(op.framework == JAX and op.tf32_allowed is False for op in run.operations)
+
     def diagnose(op: Operation) -> _Fp32Case:
         case = _diagnose(op, has_tf32=op.processes <= processes or op.problem in tried)
         if case is _Fp32Case.PASSED_OVER and not (_shows_tf32_allowed(op) or op.processes <= processes):
-            return _Fp32Case.ONLY_TRIED
+            if not (op.processes <= seem_off or has_full_products):
+                return _Fp32Case.ONLY_TRIED
+            case = _Fp32Case.SEEMS_OFF
         is_shown_off = op.processes - processes <= off  # By another operation of the same process.
         return _Fp32Case.SWITCHED_OFF if case is _Fp32Case.SEEMS_OFF and is_shown_off else case
 
@@ -133,6 +140,8 @@ def _by_kernels(run: Run, kernels: list[Kernel]) -> Cause:
 
 def _may_be_tensor_convolution(kernel: Kernel) -> bool:
     """cuDNN hands 1×1 convolutions to cuBLAS, so a TF32 product of no known operator may be one."""
+    if kernel.tensor_cores is Verdict.UNKNOWN:  # A table may cut a name short after its type.
+        return kernel.purpose.is_convolution and "tf32" in kernel.name
     is_loose_tf32 = kernel.input_type == "tf32" and kernel.unclaimed_calls > 0
     return kernel.tensor_cores is Verdict.YES and (kernel.purpose.is_convolution or is_loose_tf32)
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.gpu import Gpu
-from cudnnaudit.model.names import MATMUL, PYTORCH, TENSORRT, Purpose, Severity, Verdict
+from cudnnaudit.model.names import MATMUL, PYTORCH, TENSORRT, Api, Purpose, Severity, Verdict
 from cudnnaudit.model.wording import counted
 from cudnnaudit.remedies.mixed_precision import MIXED_PRECISION
 from cudnnaudit.remedies.remedy import Scope
@@ -26,6 +26,8 @@ from cudnnaudit.rules.worthwhile import after_launches
 
 if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Kernel
+
+_FIRST_WITH_TF32 = 11
 
 
 @rule("fp32-matmul", Severity.WARNING, objects_to_fp32=True, is_newer_than_baseline_1=True)
@@ -59,7 +61,7 @@ def fp32_matmul(run: Run) -> Iterator[Cause]:
     kernels = [] if fp32 else _plain_kernels(run)
     if kernels:
         gpu = run.inputs[kernels[0].input].gpu
-        scope = Scope.of_run(run)._replace(families=frozenset({MATMUL}), gpu=gpu)
+        scope = Scope.of_run(run, kernels=kernels)._replace(gpu=gpu)
         yield after_launches(run, _cause(counted(len(kernels), "FP32 matrix kernel"), gpu, scope, kernels=kernels))
     yield from _in_engines(run)
 
@@ -121,7 +123,10 @@ def _cause(
     if scope.framework in (None, PYTORCH):
         why += ", which is PyTorch's and cuBLAS's default"
     remedies = [TF32, MIXED_PRECISION]
-    if gpu is None:
+    versions = [op.version for op in operations if op.api in (Api.CUBLAS, Api.CUBLASLT) and op.version]
+    if versions and max(versions).major < _FIRST_WITH_TF32:
+        why, fix, remedies = f"cuBLAS {max(versions)} has no TF32, and needs half precision", half, [MIXED_PRECISION]
+    elif gpu is None:
         why, fix = f"{why}; or the GPU predates Ampere", f"on Ampere or newer, {tf32}; or {half}"
     elif not gpu.has_tf32:
         why, fix, remedies = f"the Tensor Cores of {gpu.name} need half-precision data", half, [MIXED_PRECISION]

@@ -36,14 +36,17 @@ def host_sync(run: Run) -> Iterator[Cause]:
         return
     sure, usual = (pace.sync_us / pace.step_us for pace in (untraced_pace(steps, MOST_STRETCH), untraced_pace(steps)))
     is_frequent = steps.is_counted or steps.launches < _LAUNCHES_BETWEEN * steps.read_backs
-    if steps.read_backs >= _MANY and is_frequent:
+    # Nothing is launched after the last step's last wait, so that one is not counted.
+    uncounted = 1 if steps.count > 1 else 0
+    waits = (round(steps.read_backs * steps.count) + uncounted) // steps.count
+    if waits >= _MANY and is_frequent:
         level = severity(sure, usual)
     else:
         level = Severity.NOTE if steps.is_counted and sure > _COSTLY_ALONE else None
     if level:
         yield Cause(
             f"the GPU waits after synchronisations for {how_known(steps, percent(usual))}",
-            f"the host waits for a result {counted(max(round(steps.read_backs), 1), 'time')} in {a_step(steps)}, "
+            f"the host waits for a result {counted(max(waits, 1), 'time')} in {a_step(steps)}, "
             "and launches nothing meanwhile",
             FEWER_SYNCS.advise(Scope.of_run(run)),
             severity=level,

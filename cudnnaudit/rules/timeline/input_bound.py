@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cudnnaudit.evidence.pace import MOST_STRETCH, Pace, untraced_pace, warm_steps
+from cudnnaudit.evidence.pace import MOST_STRETCH, Pace, feeding_us, untraced_pace, warm_steps
 from cudnnaudit.model.audit import Run
 from cudnnaudit.model.names import Severity
 from cudnnaudit.model.steps import Idle, Steps
@@ -12,6 +12,10 @@ from cudnnaudit.remedies.pinned_memory import PINNED_MEMORY
 from cudnnaudit.remedies.remedy import Scope
 from cudnnaudit.rules.rule import Cause, rule
 from cudnnaudit.rules.timeline.waiting import TRAITS, how_known, severity
+
+_MOSTLY = 0.5
+_NOTICEABLY = 0.25
+_UNSEEN_SHARE = 0.05
 
 
 @rule("input-bound", Severity.WARNING, **TRAITS)
@@ -28,6 +32,9 @@ def input_bound(run: Run) -> Iterator[Cause]:
     It is a warning from a fifth of a step, and a note from a tenth, once the profiler's own cost is taken out. The
     wait for workers to start does not count, and neither do copies in a profile without steps, which may be the
     model's weights. A logged run is never judged.
+
+    Without a `DataLoader`, a long pause before each step's upload counts as loading. It may be other work, so it is a
+    warning only from half of a step, and a note from a quarter. So is a wait for workers that the traced steps missed.
     """
     steps = warm_steps(run)
     if steps is None:
@@ -35,6 +42,7 @@ def input_bound(run: Run) -> Iterator[Cause]:
     pace = untraced_pace(steps)
     if steps.has_timeline or steps.is_counted or not steps.has_workers:
         yield from _of_loader(run, steps, pace)
+    yield from _of_own_batches(run, steps, pace)
     if steps.is_counted and (level := severity(pace.share(Idle.COPIES), pace.share(Idle.COPIES))):
         yield Cause(
             f"the GPU waits for copies from pageable memory for {how_known(steps, percent(pace.share(Idle.COPIES)))}",
@@ -47,11 +55,35 @@ def input_bound(run: Run) -> Iterator[Cause]:
         )
 
 
+def _if_inferred(sure_share: float, usual_share: float) -> Severity | None:
+    if sure_share >= _MOSTLY:
+        return Severity.WARNING
+    return Severity.NOTE if usual_share >= _NOTICEABLY else None
+
+
+def _of_own_batches(run: Run, steps: Steps, pace: Pace) -> Iterator[Cause]:
+    waited_us = feeding_us(steps, pace)
+    sure_us = waited_us if steps.untraced_us else waited_us / MOST_STRETCH
+    share = waited_us / pace.step_us
+    if level := _if_inferred(sure_us / (pace.step_us - waited_us + sure_us), share):
+        yield Cause(
+            f"the GPU waits for its next batch for {how_known(steps, percent(share))}",
+            f"the host works for {duration(waited_us)} a step before it uploads data, probably to make that batch",
+            LOADER_WORKERS.advise(Scope.of_run(run)),
+            severity=level,
+            remedies=(LOADER_WORKERS,),
+            input=steps.input,
+            identity="loader",
+        )
+
+
 def _of_loader(run: Run, steps: Steps, pace: Pace) -> Iterator[Cause]:
     waited_us = sure_us = pace.idle_us[Idle.LOADER]
     if steps.untraced_us is None and not steps.has_workers:
         sure_us /= MOST_STRETCH  # The profiler follows the loader's operators too.
     level = severity(sure_us / (pace.step_us - waited_us + sure_us), pace.share(Idle.LOADER))
+    if steps.idle_us[Idle.LOADER] < _UNSEEN_SHARE * steps.time_us and steps.has_workers:
+        level = _if_inferred(pace.share(Idle.LOADER), pace.share(Idle.LOADER))
     if level is None:
         return
     why, fix = (
@@ -60,6 +92,9 @@ def _of_loader(run: Run, steps: Steps, pace: Pace) -> Iterator[Cause]:
     )
     if steps.has_workers:
         why = "its workers make batches more slowly than the GPU uses them"
-        fix = "raise num_workers while cores are free; or make a sample cheaper to read, decode and augment"
+        fix = (
+            "raise num_workers while cores are free, with persistent_workers=True if epochs are short; "
+            "or make a sample cheaper to read, decode and augment"
+        )
     message = f"the GPU waits for the loader for {how_known(steps, percent(pace.share(Idle.LOADER)))}"
     yield Cause(message, why, fix, severity=level, remedies=(LOADER_WORKERS,), input=steps.input, identity="loader")

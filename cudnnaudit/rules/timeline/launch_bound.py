@@ -17,7 +17,6 @@ from cudnnaudit.rules.timeline.waiting import TRAITS, a_step, how_known
 _MOSTLY = 0.5
 _NOTICEABLY = 0.25
 _FEWEST_LAUNCHES = 20
-_GRAPHED_SHARE = 0.5
 
 
 @rule("launch-bound", Severity.WARNING, **TRAITS)
@@ -38,17 +37,18 @@ def launch_bound(run: Run) -> Iterator[Cause]:
     step without the profiler. A logged run is never judged, nor one that CUDA graphs already launch.
     """
     steps = warm_steps(run)
-    if steps is None or steps.launches < _FEWEST_LAUNCHES or steps.replayed_share > _GRAPHED_SHARE:
+    if steps is None or steps.launches < _FEWEST_LAUNCHES or steps.is_graphed:
         return
     share = untraced_pace(steps).share(Idle.LAUNCHES)
     if share < _NOTICEABLY:
         return
     is_sure = untraced_pace(steps, MOST_STRETCH).share(Idle.LAUNCHES) > _MOSTLY
     mean = duration(steps.kernel_time_us / steps.launches)
+    how = CUDA_GRAPHS.fit(run, CUDA_GRAPHS.how(Scope.of_run(run)))
     yield Cause(
         f"the GPU waits for launches for {how_known(steps, percent(share))}",
         f"{a_step(steps)} has {steps.launches:,.0f} kernels of {mean} on average; a launch takes the host longer",
-        f"{CUDA_GRAPHS.advise(Scope.of_run(run))}; or {LARGER_BATCH.words}",
+        f"{CUDA_GRAPHS.words} ({how}); or {LARGER_BATCH.words}",
         severity=None if is_sure else Severity.NOTE,
         remedies=(CUDA_GRAPHS, COMPILE, LARGER_BATCH) if can_compile(run) else (CUDA_GRAPHS, LARGER_BATCH),
         input=steps.input,

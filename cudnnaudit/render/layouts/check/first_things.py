@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from cudnnaudit.evidence.pace import warm_steps
 from cudnnaudit.model.advice import Advice
 from cudnnaudit.model.audit import Audit
 from cudnnaudit.model.steps import Idle
@@ -90,7 +91,7 @@ def _times(speedup: float) -> str:
 def _title(audit: Audit) -> str:
     if not any(advice.speedup for advice in audit.advice):
         return "Do first" if audit.gpu_time_us else "Do first (by FLOPs; a profile would tell the gains)"
-    knows_gaps = audit.timing is not None and audit.timing.tells_idle_time
+    knows_gaps = warm_steps(audit) is not None
     return (
         f"Do first (estimates for the whole step, each change alone{'' if knows_gaps else ', if the GPU is kept busy'})"
     )

@@ -7,7 +7,7 @@ from functools import partial
 
 from cudnnaudit.model.assessment.audit import by_cost, thin_share
 from cudnnaudit.model.audit import Audit
-from cudnnaudit.model.names import CONVOLUTION, KernelRole, Verdict
+from cudnnaudit.model.names import CONVOLUTION, MATMUL, KernelRole, Verdict
 from cudnnaudit.model.wording import duration, family_plural, percent
 from cudnnaudit.model.workload import FLOPS, TIME
 from cudnnaudit.render.layouts import columns
@@ -102,7 +102,15 @@ def _verdicts(audit: Audit) -> Iterator[Block]:
         [Slice(str(verdict), share, verdict, meanings[verdict] if share else "") for verdict, share in shares.items()],
         terminal_title=f"Tensor Cores, by {_cost(audit)}",
     )
-    yield Group([breakdown, Group([_families(audit)], indent=2)]) if len(families) > 1 else breakdown
+    if len(families) < 2:
+        yield breakdown
+        return
+    details: list[Block] = [_families(audit)]
+    if CONVOLUTION in families and MATMUL in families and not families[MATMUL].operations:
+        details.append(
+            Text("The matrix products may include 1×1 convolutions, which run the same kernels.", wraps=True)
+        )
+    yield Group([breakdown, Group(details, indent=2)])
 
 
 def _capitalised(text: str) -> str:

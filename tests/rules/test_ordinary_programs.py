@@ -1,0 +1,166 @@
+"""The first advice, and its code, for kinds of programs that people run."""
+
+import pytest
+
+import cudnnaudit
+from cudnnaudit.evidence.pace import is_limited_by_launches
+from tests.cublas_writer import gemm
+from tests.rules.test_advice import FP32, TF32_CONVOLUTION, busy, sample
+from tests.step_writer import WORKERS, Program, traced
+from tests.trace_writer import (
+    GEMM,
+    PLAIN_FP32,
+    RELU,
+    SGEMM,
+    TENSOR,
+    WGRAD,
+    backward,
+    forward,
+    math_attention,
+    product,
+    summary,
+    trace,
+    with_tensors,
+)
+from tests.writer import check, graph, tuning
+
+T4 = ("Tesla T4", 7, 5)
+LSTM = "void elemWiseRNNcell<float, float, float, (cudnnRNNMode_t)2>(int)"
+FLASH = "void pytorch_flash::flash_fwd_kernel<Flash_fwd_kernel_traits<64, cutlass::half_t>>(Params)"
+
+
+def codes(*inputs, **options):
+    return {each.remedy: each.code for each in check(*inputs, **options).advice}
+
+
+def plain_products(p):
+    p.kernels(200, 100, name=SGEMM)
+
+
+def test_kernels_of_products_get_the_switch_for_products():
+    assert codes(traced(plain_products)) == {
+        "mixed-precision": 'torch.autocast("cuda", dtype=torch.bfloat16)',
+        "tf32": 'torch.set_float32_matmul_precision("high")',
+    }
+
+
+def test_both_switches_are_named_where_both_are_off():
+    content = busy(forward(PLAIN_FP32, dur=5000, allow_tf32=False, **FP32), product(SGEMM, us=200, dur=3000, **FP32))
+    assert codes(content)["tf32"] == (
+        'torch.backends.cudnn.allow_tf32 = True; torch.set_float32_matmul_precision("high")'
+    )
+
+
+def test_no_gain_of_tf32_is_promised_on_a_geforce():
+    content = Program().steps(plain_products).trace(gpu=("NVIDIA GeForce RTX 4090", 8, 9))
+    assert list(codes(content)) == ["mixed-precision"]
+
+
+def test_a_cublas_without_tf32_is_not_told_to_allow_it():
+    sizes = {"m": 4096, "n": 4096, "k": 4096}
+    assert list(codes(gemm(version="10.1", **sizes))) == ["mixed-precision"]
+    assert "tf32" in codes(gemm(version="11.1", **sizes))
+
+
+def test_a_network_with_autocast_is_not_told_to_get_it():
+    parts = product(GEMM, dur=1000), product(SGEMM, us=200, dur=3000, **FP32)
+    assert list(codes(busy(*parts))) == ["tf32"]
+    assert "bring the rest" in codes(busy(*parts).replace('"computeMajor": 9', '"computeMajor": 7'))["mixed-precision"]
+
+
+def test_bf16_on_a_t4_is_told_to_take_fp16():
+    content = trace(product(SGEMM, dur=30_000, dtype="c10::BFloat16"), gpu=T4)
+    assert codes(content)["mixed-precision"].startswith("use FP16 in place of BF16")
+
+
+def test_only_training_in_fp16_needs_a_scaler():
+    inference = forward(TF32_CONVOLUTION, dur=5000, **FP32)
+    gradient = backward(WGRAD.replace("f16f16_f16f32", "f32f32_tf32f32"), us=200, mask=(False, True), **FP32)
+    assert "GradScaler" not in codes(busy(inference))["mixed-precision"]
+    assert "GradScaler" in codes(busy(inference, gradient))["mixed-precision"]
+
+
+def test_attention_on_the_math_back_end_gets_its_edit():
+    code = codes(trace(math_attention(q=(32, 512, 64))))["fused-attention"]
+    assert code.startswith("reshape Q, K and V")
+
+
+def generates(p):
+    for _ in range(8):
+        keys = (1, 8, 100 + p.calls, 64)
+        name = "aten::_scaled_dot_product_flash_attention"
+        p.events += with_tensors(name, p.host - 0.5, [(1, 8, 1, 64), keys, keys], 0.0, False, dur=20)
+        p.kernels(1, 4, host_us=35, name=FLASH)
+        p.kernels(200, 3, host_us=35)
+        p.item()
+
+
+def test_generating_token_by_token_takes_graphs_and_a_static_cache():
+    advice = check(traced(generates)).advice[0]
+    assert (advice.remedy, advice.speedup > 3, "static" in advice.code) == ("cuda-graphs", True, True)
+
+
+@pytest.mark.parametrize("first", [2, None], ids=["marked", "unmarked"])
+def test_a_loop_over_samples_loses_its_reads_first(first):
+    def step(p):
+        for _ in range(64):
+            p.kernels(6, 3, host_us=35)
+            p.item()
+
+    assert next(iter(codes(traced(step, first=first)))) == "fewer-syncs"
+
+
+def test_an_lstm_is_graphed_without_the_compiler():
+    assert "make_graphed_callables" in codes(traced(lambda p: p.kernels(200, 3, host_us=40, name=LSTM)))["cuda-graphs"]
+
+
+def test_a_step_that_is_graphed_in_part_is_told_to_go_on():
+    report = check(traced(lambda p: (p.graph(100, 3), p.kernels(200, 3, host_us=40, name=RELU))))
+    assert "capture the rest" in report.advice[0].code
+    assert "reduce-overhead" not in str(report)
+
+
+def test_launches_do_not_limit_a_run_of_graphs():
+    assert not is_limited_by_launches(check(sample("resnet18-fp16-b8-cudagraph.trace.json")))
+
+
+def test_behind_slow_workers_nothing_else_gains():
+    def step(p):
+        p.spend(8000, WORKERS)
+        p.kernels(400, 3, host_us=40)
+
+    assert codes(traced(step))["loader-workers"].startswith("raise num_workers")
+    assert "cuda-graphs" not in codes(traced(step))
+
+
+def test_a_cold_profile_is_mended_first():
+    program = Program()
+    program.spend(900_000, "cudaMalloc", "cuda_runtime")
+    report = check(program.steps(plain_products, first=None).trace())
+    assert [each.remedy for each in report.advice] == ["warm-up", "mixed-precision", "tf32"]
+    assert "if the GPU is kept busy" in str(report)
+
+
+def test_one_precision_for_a_whole_program_is_one_finding():
+    tried = tuning((1, False), [(2, True), (3, True)], dtype="FLOAT")
+    untried = graph(tensor_core=False, dtype="FLOAT", x=(8, 64, 56, 56))
+    (finding,) = check(tried + untried, select="fp32-convolution").findings
+    assert (finding.severity, len(finding.operations)) == ("warning", 2)
+
+
+def test_a_name_that_is_cut_after_tf32_shows_that_it_is_on():
+    content = summary(("sm86_xmma_fprop_implicit_gemm_tf32f32_tf32f32_f32_nh...", 6000), (PLAIN_FP32, 1000))
+    (finding,) = check(content, select="fp32-convolution").findings
+    assert (finding.severity, finding.remedies) == ("note", ("mixed-precision",))
+
+
+def test_kernels_alone_do_not_tell_products_from_convolutions():
+    assert "may include 1×1" in str(check(summary((TENSOR, 70), (GEMM, 30))))
+    assert "may include 1×1" not in str(check(busy(forward(TENSOR), product(GEMM, us=200))))
+
+
+def test_diff_says_when_kernels_are_the_smaller_change(tmp_path):
+    paths = [tmp_path / "before.json", tmp_path / "after.json"]
+    paths[0].write_text(traced(lambda p: p.kernels(100, 4, host_us=5)))
+    paths[1].write_text(traced(lambda p: p.kernels(100, 6, host_us=60)))
+    assert "between kernels changed more" in str(cudnnaudit.diff(*paths))
