@@ -10,8 +10,10 @@ from cudnnaudit.model.problems import HALF_TYPES, item_bytes
 
 _USUAL_PEAK_SHARE = 0.65
 """Large, aligned products reached 55 to 80% of an H100's peak, in TF32 and BF16 alike."""
-_UNALIGNED_FACTOR = 5
-"""GPT-2's three products with 50,257 columns took 5.7 times as long as with 50,304."""
+# How many times its usual time a product with unaligned sizes took on an H100.
+_UNALIGNED_TF32 = 2.6
+_ODD_HALF = 6
+_EVEN_HALF = 3.5
 _SHORTEST_CALL_US = 5.0
 """No product was seen to take much less, however small."""
 
@@ -32,8 +34,11 @@ def expected_us(product: Observation, dtype: str) -> float | None:
     usual = usual_us(product, dtype)
     if usual is None:
         return None
-    if unaligned_sizes(product, "float32" if dtype == "tf32" else dtype):
-        usual *= _UNALIGNED_FACTOR
+    unaligned = unaligned_sizes(product, "float32" if dtype == "tf32" else dtype)
+    if unaligned and dtype == "tf32":
+        usual *= _UNALIGNED_TF32
+    elif unaligned:
+        usual *= _ODD_HALF if any(each.size % 2 for each in unaligned) else _EVEN_HALF
     return min(usual, product.call_time_us) * product.timed_calls
 
 

@@ -54,7 +54,9 @@ def step_after(prospect: Prospect) -> float | None:
     saving_us = sum(_saving_us(op) for op in run.work.operations if op.problem.operand_type == "float32")
     convolutions_lead = run.convolution_time_us > sum(op.gpu_time_us or 0 for op in run.work.operations) / 2
     for kernel in run.kernels:
-        if kernel.role is KernelRole.MATH:
+        if kernel.classification.is_for_vectors:
+            kept = 1.0
+        elif kernel.role is KernelRole.MATH:
             kept = _KEPT_BY_THIN if kernel.purpose is Purpose.DEPTHWISE else _KEPT[kernel.tensor_cores]
         elif kernel.purpose in (Purpose.COMMUNICATION, Purpose.UNKNOWN) or is_of_optimizer(kernel):
             kept = 1
@@ -67,6 +69,8 @@ def step_after(prospect: Prospect) -> float | None:
 
 def _saving_us(op: Operation) -> float:
     time_us = op.gpu_time_us or 0
+    if op.problem.is_thin and op.family == MATMUL:
+        return 0.0  # Reading the weights is its cost, and autocast reads them in FP32 to cast them.
     if op.problem.is_thin:
         return time_us * (1 - _KEPT_BY_THIN)
     expected = expected_us(op, "float16") if op.family == MATMUL else None

@@ -24,6 +24,8 @@ _OPERATOR_US = 40
 _BACKLOG_US = 1000
 """A kernel that starts this long after its launch stood behind earlier work."""
 _TRIFLING_SHARE = 0.01
+_SHARED_KERNELS = 0.5
+_FEWEST_KERNELS = 5
 _LOADERS = (HostWork.LOADER, HostWork.WORKERS)
 _UPLOADS = (GpuWork.UPLOAD, GpuWork.PAGEABLE_UPLOAD)
 
@@ -32,6 +34,7 @@ def steps_of(readings: Sequence[Reading], logged: Collection[int]) -> Steps | No
     """`logged` holds the inputs whose calls a log shows too.
 
     Of several processes it is the one whose GPU works least, since the others wait for it inside their collectives.
+    Of several programs it is the one with the most kernel time, which most findings are then about.
     """
     found = [
         replace(steps, input=index, is_logged=index in logged)
@@ -39,7 +42,20 @@ def steps_of(readings: Sequence[Reading], logged: Collection[int]) -> Steps | No
         for profile in reading.profiles
         for steps in _of_profile(profile)
     ]
+    if are_different_programs(readings):
+        return max(found, key=lambda each: each.kernel_time_us * each.count, default=None)
     return min(found, key=lambda each: (not each.has_timeline, each.is_logged, each.gpu_busy), default=None)
+
+
+def are_different_programs(readings: Sequence[Reading]) -> bool:
+    """Whether some timelines share few kernels, though they are no ranks of one job."""
+    traced = [
+        {kernel.name for kernel in profile.kernels}
+        for reading in readings
+        for profile in reading.profiles
+        if profile.timelines and len(profile.kernels) >= _FEWEST_KERNELS and not profile.rank
+    ]
+    return any(len(traced[0] & other) < _SHARED_KERNELS * min(len(traced[0]), len(other)) for other in traced[1:])
 
 
 def _of_profile(profile: Profile) -> Iterator[Steps]:

@@ -8,7 +8,9 @@ from functools import partial
 
 from cudnnaudit.evidence.prospect import Prospect
 from cudnnaudit.families.attention.case import AttentionCase
-from cudnnaudit.families.attention.problem import CUDNN, EFFICIENT, FLASH, MATH
+from cudnnaudit.families.attention.problem import CUDNN, EFFICIENT, FLASH, MATH, Attention
+from cudnnaudit.families.matmul.problem import LONGEST_THIN_SIDE
+from cudnnaudit.model.audit import Operation
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.names import ATTENTION, PYTORCH, Fix
 from cudnnaudit.remedies.remedy import FixRole, Remedy, ReplayFix, any_gpu, has_tf32
@@ -36,8 +38,17 @@ def _back_end(label: str, backend: str, is_supported: Callable[[Gpu], bool], edi
     return ReplayFix(label, ATTENTION, FixRole.BACK_END, partial(replace, backend=backend), is_supported, needs=needs)
 
 
+def is_short(op: Operation) -> bool:
+    """It has so few queries or keys that its scores are small, and fusing gains little."""
+    if isinstance(op.problem, Attention):
+        lengths = [op.x.dims[-2], op.problem.keys] if op.x and op.x.dims else []
+    else:
+        lengths = [op.m] if op.m else []
+    return any(length <= LONGEST_THIN_SIDE for length in lengths)
+
+
 def _step_after(prospect: Prospect) -> float | None:
-    time_us = sum((op.gpu_time_us or 0) + op.measurement.beside_us for op in prospect.operations)
+    time_us = sum((op.gpu_time_us or 0) + op.measurement.beside_us for op in prospect.operations if not is_short(op))
     saving_us = time_us * (1 - 1 / _USUAL_GAIN)
     # The host has as many fewer kernels to launch.
     return prospect.step_after(saving_us, 1 - saving_us / prospect.run.gpu_time_us) if time_us else None

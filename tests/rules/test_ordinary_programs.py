@@ -14,6 +14,7 @@ from tests.trace_writer import (
     SGEMM,
     TENSOR,
     WGRAD,
+    annotation,
     backward,
     forward,
     math_attention,
@@ -164,3 +165,39 @@ def test_diff_says_when_kernels_are_the_smaller_change(tmp_path):
     paths[0].write_text(traced(lambda p: p.kernels(100, 4, host_us=5)))
     paths[1].write_text(traced(lambda p: p.kernels(100, 6, host_us=60)))
     assert "between kernels changed more" in str(cudnnaudit.diff(*paths))
+
+
+def test_attention_for_one_token_is_promised_no_gain():
+    assert codes(trace(math_attention(q=(32, 1, 64), k=(32, 512, 64)))) == {}
+
+
+def test_autocast_gains_nothing_where_reading_weights_is_the_cost():
+    kernel = "void gemv2T_kernel_val<int, int, float, float, float, float, 128>(Params)"
+    assert codes(busy(product(kernel, 1, 16384, 16384, dur=400, **FP32))) == {}
+    assert codes(summary((kernel, 400))) == {}
+
+
+def test_with_odd_sizes_tf32_beats_half_precision():
+    # An H100 took 6,172 µs in FP32, 2,619 in TF32 and 3,131 in BF16.
+    report = check(busy(product(SGEMM, 16384, 3001, 3001, dur=6172, **FP32)))
+    assert [(each.remedy, each.speedup) for each in report.advice] == [
+        ("tf32", pytest.approx(6172 / 2619, rel=0.15)),
+        ("mixed-precision", pytest.approx(6172 / 3131, rel=0.15)),
+    ]
+
+
+def test_a_small_program_in_the_folder_does_not_set_the_pace_of_a_large_one():
+    small = traced(lambda p: [p.kernels(20, 3, host_us=40, name=f"{RELU} {number}") for number in range(5)])
+    large = traced(lambda p: [p.kernels(40, 100, name=f"{SGEMM}_{number}") for number in range(5)])
+    report = check(small, large)
+    assert (report.steps.input, report.advice[0].remedy) == (1, "mixed-precision")
+    assert "check each alone" in str(report)
+    assert "check each alone" not in str(check(large, large))
+
+
+def test_a_finding_names_one_of_many_like_layers():
+    blocks = [
+        [*annotation(f"module: block{number}", 200 * number - 1, 100), *product(SGEMM, us=200 * number, **FP32)]
+        for number in range(1, 13)
+    ]
+    assert "| block1 +11: matmul" in check(busy(*blocks)).to_markdown().replace("\\", "")

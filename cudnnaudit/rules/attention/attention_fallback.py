@@ -3,11 +3,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cudnnaudit.families.attention.problem import MATH, Attention
-from cudnnaudit.families.matmul.problem import LONGEST_THIN_SIDE, Matmul
+from cudnnaudit.families.matmul.problem import Matmul
 from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Kind, Severity
 from cudnnaudit.model.wording import counted, listed, type_name
-from cudnnaudit.remedies.fused_attention import FUSED_ATTENTION
+from cudnnaudit.remedies.fused_attention import FUSED_ATTENTION, is_short
 from cudnnaudit.rules.attention.obstacles import Obstacle, obstacles
 from cudnnaudit.rules.rule import Cause, Symptom, rule
 from cudnnaudit.rules.selection import advisable, grouped, products
@@ -36,7 +36,7 @@ def attention_fallback(run: Run) -> Iterator[Cause]:
             f"it {_COST}. Cause: {'; '.join(each.why for each in found)}",
             "; ".join(each.edit for each in found),
             ops,
-            severity=Severity.NOTE if all(map(_is_short, ops)) else None,
+            severity=Severity.NOTE if all(map(is_short, ops)) else None,
             remedies=(FUSED_ATTENTION,),
         )
     unfused = [op for op in products(run) if op.problem.operand_type != "float64"]  # No fused back end takes FP64.
@@ -50,7 +50,7 @@ def attention_fallback(run: Run) -> Iterator[Cause]:
             f"{FUSED_ATTENTION.advise(by_hand)}; nn.MultiheadAttention does so with need_weights=False, "
             'and a Hugging Face model with attn_implementation="sdpa"',
             by_hand,
-            severity=Severity.NOTE if all(map(_is_short, by_hand)) else None,
+            severity=Severity.NOTE if all(map(is_short, by_hand)) else None,
             remedies=(FUSED_ATTENTION,),
             cost_us=sum((op.gpu_time_us or 0) + op.measurement.beside_us for op in (*by_hand, *gradients)),
         )
@@ -66,11 +66,3 @@ def _counted_layers(ops: list[Operation]) -> str:
     forward = [op for op in ops if op.kind is Kind.ATTENTION_FWD] or ops
     types = listed(type_name(op.dtype) for op in ops if op.dtype)
     return counted(len({op.problem for op in forward}), f"{types} attention operation".strip())
-
-
-def _is_short(op: Operation) -> bool:
-    if isinstance(op.problem, Attention):
-        lengths = [op.x.dims[-2], op.problem.keys] if op.x and op.x.dims else []
-    else:
-        lengths = [op.m] if op.m else []
-    return any(length <= LONGEST_THIN_SIDE for length in lengths)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from cudnnaudit.model.assessment.audit import is_timed
-from cudnnaudit.model.audit import Audit, Finding
+from cudnnaudit.model.audit import Audit, Finding, Operation
 from cudnnaudit.model.names import Severity
 from cudnnaudit.model.wording import counted, percent
 from cudnnaudit.render.layouts import columns
@@ -16,6 +16,7 @@ from cudnnaudit.render.terminal import omitted
 
 _LISTED = 5
 _KERNELS_NAMED = 3
+_MODULES_NAMED = 3
 
 
 def blocks(audit: Audit) -> Iterator[Block]:
@@ -69,7 +70,7 @@ def subjects(audit: Audit, finding: Finding) -> Iterator[Block]:
         line.append(columns.VERDICT)
     yield Table(
         operations,
-        [columns.OPERATION, columns.CALLS, columns.EACH, columns.place_column(audit)],
+        [Column("operation", _brief_name), columns.CALLS, columns.EACH, columns.place_column(audit)],
         terminal_columns=line,
         fold=Fold(_LISTED, slack=1),
     )
@@ -83,6 +84,14 @@ def subjects(audit: Audit, finding: Finding) -> Iterator[Block]:
         for index, name in enumerate(finding.kernels):
             medium = Medium.TERMINAL if index < _KERNELS_NAMED else Medium.VERBOSE
             yield Text(columns.short_name(name), label="ran  ", medium=medium)
+
+
+def _brief_name(op: Operation) -> str:
+    """A transformer's blocks all pose the same problems, and their names would fill the table."""
+    name = columns.full_name(op)
+    if op.name and op.name.count(", ") >= _MODULES_NAMED:
+        return name.replace(op.name, columns.layer(op), 1)
+    return name
 
 
 def closing(audit: Audit) -> Block:
