@@ -47,6 +47,7 @@ class EventStream:
         self.header: dict[str, Any] = {}
         """The document's other members. Complete only after the last event."""
         self.damage: list[Damage] = []
+        self.is_cut = False
 
     def report(self, reason: str) -> None:
         if len(self.damage) >= _MAX_DAMAGE:
@@ -96,6 +97,7 @@ class EventStream:
             tail = yield from self._one_by_one(text)
             events = self._ending(tail)
             if events is None:
+                self.is_cut = True
                 self.report("the trace is cut short")
         yield from events or ()
 

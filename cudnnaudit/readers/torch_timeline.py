@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import isfinite
 
-from cudnnaudit.model.profiles import Operator
+from cudnnaudit.model.profiles import Launch, Operator
 from cudnnaudit.model.timeline import HostSpan, HostWork, Timeline
 from cudnnaudit.readers.chrome_json import TraceEvent
 from cudnnaudit.readers.limits import plausible_us
@@ -54,6 +55,18 @@ class TorchTimeline(TimelineCollector):
             cudnn_call_us=_usual_us(operators, FORWARD_CONVOLUTION),
             cublas_call_us=_usual_us(operators, "aten::addmm"),
         )
+
+
+def whole_steps(timeline: Timeline, operators: Sequence[Operator], launches: Sequence[Launch]) -> Timeline:
+    """What a trace that is cut short still shows in full, since missing kernels would pass for idle time.
+
+    It lists all operators first, and then the kernels thread by thread. So even its first step may lack some.
+    """
+    last_us = {(each.process, each.thread): each.at_us for each in launches}
+    unlaunched = (each.start_us for each in operators if each.start_us > last_us.get((each.process, each.thread), 0))
+    whole_until = min([*unlaunched, max(last_us.values(), default=0)])
+    marks = tuple(mark for mark in timeline.marks if mark[1] <= whole_until)
+    return replace(timeline, marks=marks, activities=timeline.activities if marks else ())
 
 
 def _usual_us(operators: Sequence[Operator], name: str) -> float:

@@ -16,7 +16,7 @@ from cudnnaudit.readers.chrome_json import EventStream, TraceEvent
 from cudnnaudit.readers.limits import plausible_us
 from cudnnaudit.readers.timelines import copy_work, gives_gpu_work
 from cudnnaudit.readers.torch_operators import MODULE_RANGE, OperatorCollector, id_number
-from cudnnaudit.readers.torch_timeline import TorchTimeline
+from cudnnaudit.readers.torch_timeline import TorchTimeline, whole_steps
 from cudnnaudit.readers.totals import Totals
 
 FORMAT = "torch-trace"
@@ -59,6 +59,12 @@ def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
     operators = trace.operators.operators()
     job = stream.header.get("distributedInfo")
     has_wall_clock = bool(launches) and launches[0].at_us > _YEAR_2001_US
+    timeline = trace.timeline.finish(operators, stream.header)
+    remarks: tuple[str, ...] = ()
+    if stream.is_cut:
+        timeline = whole_steps(timeline, operators, launches)
+        if not timeline.marks:
+            remarks = ("no marked step is whole before the cut, so steps and idle time are not judged",)
     return Profile(
         FORMAT,
         trace.totals.kernels(),
@@ -74,8 +80,8 @@ def read(blocks: Iterable[bytes], every_operator: bool = False) -> Profile:
         rank=f"[rank{job['rank']}]" if isinstance(job, dict) and type(job.get("rank")) is int else "",
         replayed=replayed,
         damage=tuple(stream.damage),
-        timelines=(trace.timeline.finish(operators, stream.header),),
-        remarks=() if trace.kernels else ("the trace holds no GPU kernel; profile with ProfilerActivity.CUDA",),
+        timelines=(timeline,),
+        remarks=remarks if trace.kernels else ("the trace holds no GPU kernel; profile with ProfilerActivity.CUDA",),
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from cudnnaudit.evidence.expectations import unaligned_sizes, usual_us
 from cudnnaudit.evidence.prospect import Prospect
@@ -10,7 +11,7 @@ from cudnnaudit.families.attention.case import AttentionCase
 from cudnnaudit.families.convolution import support
 from cudnnaudit.families.convolution.case import ConvolutionCase
 from cudnnaudit.families.matmul.case import MatmulCase
-from cudnnaudit.model.names import ATTENTION, CONVOLUTION, MATMUL, Fix
+from cudnnaudit.model.names import ATTENTION, CONVOLUTION, MATMUL, Fix, Purpose
 from cudnnaudit.model.operations import FULL_ALIGNMENT
 from cudnnaudit.model.problems import item_bytes
 from cudnnaudit.remedies.remedy import (
@@ -19,8 +20,13 @@ from cudnnaudit.remedies.remedy import (
     ReplayFix,
 )
 
+if TYPE_CHECKING:
+    from cudnnaudit.model.kernels import Kernel
+
 _TILE = 64
 _LARGE_SIZE = 100 * _TILE
+_GAIN_OVER_NARROW = {"float16": 3, "bfloat16": 3, "tf32": 2}
+"""Where only a kernel's name shows the loss. An H100 gained 4 to 7 times, and 2.6 in TF32."""
 
 
 def rounded_up(size: int, multiple: int) -> int:
@@ -37,6 +43,18 @@ def padded_size(size: int, multiple: int) -> str:
 
 def round_channels(multiple: int) -> str:
     return f"round the channels of each group up to a multiple of {multiple}"
+
+
+def is_narrow(kernel: Kernel) -> bool:
+    """A product's kernel whose name says that it loads under 16 bytes at a time."""
+    width = kernel.classification.alignment
+    if not width or kernel.purpose is not Purpose.GEMM or kernel.input_type not in _GAIN_OVER_NARROW:
+        return False
+    return width * item_bytes("float32" if kernel.input_type == "tf32" else kernel.input_type) < FULL_ALIGNMENT
+
+
+def _saved_share(kernel: Kernel) -> float:
+    return 1 - 1 / _GAIN_OVER_NARROW[kernel.input_type or ""] if is_narrow(kernel) else 0.0
 
 
 def _padded(case: ConvolutionCase) -> ConvolutionCase:
@@ -62,11 +80,13 @@ def _padded_heads(case: AttentionCase) -> AttentionCase:
 
 def _step_after(prospect: Prospect) -> float | None:
     """Only for products: what padding gains a convolution depends on the plan that cuDNN then takes."""
-    saving_us = 0.0
+    saving_us = sum(kernel.unclaimed_us * _saved_share(kernel) for kernel in prospect.kernels)
     for op in prospect.operations:
         dtype = "tf32" if op.problem.operand_type == "float32" else op.problem.operand_type or ""
         if op.family == MATMUL and (usual := usual_us(op, dtype)):
             saving_us += max(op.call_time_us - usual, 0) * op.timed_calls
+        elif op.family == MATMUL:
+            saving_us += (op.gpu_time_us or 0) * max(map(_saved_share, prospect.run.math_kernels([op])), default=0)
     return prospect.step_after(saving_us) if saving_us else None
 
 

@@ -9,6 +9,7 @@ from tests.rules.test_advice import FP32, TF32_CONVOLUTION, busy, sample
 from tests.step_writer import WORKERS, Program, traced
 from tests.trace_writer import (
     GEMM,
+    NARROW_GEMM,
     PLAIN_FP32,
     RELU,
     SGEMM,
@@ -17,6 +18,7 @@ from tests.trace_writer import (
     annotation,
     backward,
     forward,
+    launch,
     math_attention,
     product,
     summary,
@@ -201,3 +203,40 @@ def test_a_finding_names_one_of_many_like_layers():
         for number in range(1, 13)
     ]
     assert "| block1 +11: matmul" in check(busy(*blocks)).to_markdown().replace("\\", "")
+
+
+NARROW = {
+    "a table": (summary((NARROW_GEMM, 4000), (GEMM, 6000)), ["warning"]),
+    "no shapes": (busy(with_tensors("aten::mm", 0, []), launch(NARROW_GEMM, 10, 4000)), ["warning"]),
+    "a small part": (summary((NARROW_GEMM, 1000), (GEMM, 9000)), ["note"]),
+    "short calls": (summary((NARROW_GEMM, 40), (GEMM, 60)), []),
+    "whole loads": (summary((NARROW_GEMM.replace("align1", "align8"), 4000)), []),
+    "no Tensor Cores": (summary(("cutlass_80_simt_sgemm_256x128_8x4_nn_align1", 4000)), []),
+}
+
+
+@pytest.mark.parametrize("case", NARROW)
+def test_a_kernels_name_shows_narrow_loads(case):
+    content, severities = NARROW[case]
+    report = check(content, select="matmul-alignment")
+    assert [each.severity for each in report.findings] == severities
+    assert any(each.remedy == "pad" and each.speedup for each in report.advice) == bool(severities)
+
+
+def test_padding_has_an_estimate_on_a_gpu_without_known_peaks():
+    content = busy(product(NARROW_GEMM, 16384, 50257, 768, dur=30_000)).replace("H100 80GB HBM3", "H900")
+    assert check(content).advice[0].speedup == pytest.approx(3, rel=0.05)
+
+
+def test_the_kernels_that_a_cut_trace_lacks_are_no_idle_time():
+    events = sorted(Program().steps(plain_products).events, key=lambda event: event["cat"] != "user_annotation")
+    text = trace(events)
+    half, start = (check(text[: len(text) // part]) for part in (2, 6))
+    assert (half.steps.count, half.steps.gpu_busy > 0.99, start.steps) == (1, True, None)
+    assert "idle time are not judged" in str(start)
+
+
+def test_a_cut_trace_may_lack_one_threads_kernels_from_the_start():
+    backward_pass = with_tensors("aten::mm", 2000, [], thread=8)
+    text = trace(backward_pass, Program().steps(plain_products).events)
+    assert check(text[: len(text) * 9 // 10]).steps is None

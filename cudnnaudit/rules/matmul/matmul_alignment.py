@@ -9,9 +9,9 @@ from cudnnaudit.model.audit import Operation, Run
 from cudnnaudit.model.names import Severity, Verdict
 from cudnnaudit.model.operations import FULL_ALIGNMENT
 from cudnnaudit.model.problems import item_bytes
-from cudnnaudit.model.wording import listed
+from cudnnaudit.model.wording import counted, listed
 from cudnnaudit.remedies.align_pointers import ALIGN_POINTERS
-from cudnnaudit.remedies.pad import PAD, padded_size
+from cudnnaudit.remedies.pad import PAD, is_narrow, padded_size
 from cudnnaudit.remedies.tf32 import TF32
 from cudnnaudit.rules.rule import MINOR_SHARE, Cause, Symptom, rule
 from cudnnaudit.rules.selection import grouped, products, subject
@@ -20,6 +20,9 @@ _CLEARLY_SLOWER = 1.3
 """Times what an aligned product of its size usually takes."""
 _LEAST_FLOPS = 10**9
 """Without a time to judge by. A product of this size takes some microseconds, of which its launch is most."""
+_NOTE_SHARE, _WARNING_SHARE = 0.05, 0.2
+_LONG_CALL_US = 100
+"""Without shapes, a shorter call may be of a thin product, which padding would not help."""
 _POINTER = UnalignedSize("pointer", 0, 0)
 
 
@@ -37,6 +40,9 @@ def matmul_alignment(run: Run) -> Iterator[Cause]:
     An odd count of rows, such as 197 tokens, is free and is not reported. Neither are products with a side of 16 or
     less, nor those that ran about as fast as an aligned one would. With times, it is a note if padding would save
     under 1% of the kernel time.
+
+    Without shapes, a kernel's name may still show such narrow loads (`align1`), though not which size causes them.
+    Long calls of such kernels are a warning from a fifth of the kernel time, and a note from a twentieth.
     """
     suspects = {op.id: _obstacles(run, op) for op in products(run) if _is_expected_fast(op) and _costs(op)}
     found = [run.operations[index] for index, obstacles in suspects.items() if obstacles]
@@ -45,12 +51,39 @@ def matmul_alignment(run: Run) -> Iterator[Cause]:
         saving = _saving_us(ops)
         severity = Severity.NOTE if saving is not None and saving < MINOR_SHARE * run.gpu_time_us else None
         yield _of_pointers(ops, severity) if _POINTER in obstacles else _of_sizes(ops, obstacles, severity)
+    yield from _by_names(run)
+
+
+def _by_names(run: Run) -> Iterator[Cause]:
+    narrow = [each for each in run.kernels if is_narrow(each) and (each.gpu_time_us or 0) > _LONG_CALL_US * each.calls]
+    names = {kernel.name for kernel in narrow}
+    shapeless = [op for op in products(run) if op.problem.lacks_shapes and names.intersection(op.kernels)]
+    ops = [op for op in shapeless if not _is_of_attention(op)]
+    # Beside a log of products, their sizes are known and judged.
+    is_logged = any(not op.timed_calls for op in products(run))
+    loose = [] if is_logged or run.engines else [kernel for kernel in narrow if kernel.unclaimed_us]
+    time_us = sum(op.gpu_time_us or 0 for op in ops) + sum(kernel.unclaimed_us for kernel in loose)
+    if time_us > _NOTE_SHARE * run.gpu_time_us:
+        used = {name for op in ops for name in op.kernels if name in names} | {kernel.name for kernel in loose}
+        yield Cause(
+            f"{counted(len(used), 'matrix kernel')} loaded under 16 bytes at a time",
+            "cuBLAS takes such a slower kernel when a size or a stride is no multiple of 8 (4 in TF32)",
+            "round a vocabulary or a layer's features up to a multiple of 8; a trace with shapes names the size",
+            ops,
+            None if time_us > _WARNING_SHARE * run.gpu_time_us else Severity.NOTE,
+            remedies=(PAD,),
+            kernels=loose,
+        )
+
+
+def _is_of_attention(op: Operation) -> bool:
+    """Hand-written attention's sizes follow the sequence's length, and fusing it is the remedy."""
+    return isinstance(op.problem, Matmul) and (op.problem.in_attention or op.problem.is_attention_gradient)
 
 
 def _is_expected_fast(op: Operation) -> bool:
-    """Hand-written attention's sizes follow the sequence's length, and fusing it is the remedy."""
     problem = op.problem
-    if not isinstance(problem, Matmul) or problem.is_thin or problem.in_attention or problem.is_attention_gradient:
+    if not isinstance(problem, Matmul) or problem.is_thin or _is_of_attention(op):
         return False
     if problem.operand_type == "float32":
         return TF32.is_in_use(op) and (op.gpu is None or op.gpu.has_tf32)
