@@ -26,6 +26,7 @@ from cudnnaudit.live.trial.search import OutOfTimeError, PlainStepError, Runner,
 from cudnnaudit.model.audit import Audit
 from cudnnaudit.model.tuning import Trials, Untried
 from cudnnaudit.remedies.autotune import AUTOTUNE
+from cudnnaudit.remedies.cuda_graphs import CUDA_GRAPHS
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -157,7 +158,8 @@ def _audited(
 def _searched(
     runner: Runner, seen: Survey, audit: Audit | None, offers: Sequence[Offer], deadline: float, options: TuneOptions
 ) -> Trials:
-    launches = audit.steps.launches if audit and audit.steps and not is_limited_by_launches(audit) else None
+    wants_graphs = CUDA_GRAPHS.name in options.wishes.only or (audit is not None and is_limited_by_launches(audit))
+    launches = audit.steps.launches if audit and audit.steps and not wants_graphs else None
     tournament = Tournament(
         runner, seen, offers, deadline=deadline, max_error=options.max_error, launches=launches, say=options.say
     )

@@ -22,6 +22,8 @@ _OVERTIME_SECONDS = 20.0
 _PATIENCE_SECONDS = 20.0
 _PATIENCE_FACTOR = 10
 """A trial that does not compile hangs if it takes that much longer than the plain step's measurement did."""
+_COMPILE_PATIENCE_SECONDS = 150.0
+"""Or half of what is left of the budget, if that is more."""
 
 
 class ProgramEndedError(Exception):
@@ -101,12 +103,14 @@ class ProgramRunner:
         start = time.monotonic()
         self._running.channel.post(order_name(self._number), order)
         patience = None
-        if self._plain_seconds and not order.compiling:
+        if order.compiling:
+            patience = max(_COMPILE_PATIENCE_SECONDS, (self._deadline - start) / 2)
+        elif self._plain_seconds:
             patience = _PATIENCE_SECONDS + _PATIENCE_FACTOR * self._plain_seconds
         result = self._awaited(result_name(self._number), patience)
         if result is None:
             self._end()
-            return Timed(failure=f"hung, and was ended after {patience:.0f} s")
+            return Timed(failure=f"hung, or was far too slow, and was ended after {patience:.0f} s")
         if order.is_plain:
             self._plain_seconds = time.monotonic() - start
         self._number += 1

@@ -72,7 +72,8 @@ class Tournament:
         self._combine([each for each in cheap if not each.remedy.changes_numerics])
         self._compile(self._leader())
         self._autotune()
-        self._compile(self._leader(lambda each: not each.remedy.changes_numerics and not _is_costly(each)))
+        if any(each.compiles for each in self._leader()):
+            self._compile(self._leader(lambda each: not each.remedy.changes_numerics and not _is_costly(each)))
 
     @property
     def baseline(self) -> PlainStep | None:
@@ -103,7 +104,7 @@ class Tournament:
     def _compile(self, base: Combination) -> None:
         offered = {each.alteration.remedy: each.alteration for each in self._offers if each.alteration.compiles}
         step_us = self._step_us(base)
-        wants_graphs = self._launches is None or self._launches * _LAUNCH_US > step_us or COMPILE not in offered
+        wants_graphs = self._launches is None or self._launches * _LAUNCH_US > step_us
         if CUDA_GRAPHS in offered and not wants_graphs:
             self._needless.add(offered[CUDA_GRAPHS])
         for remedy in (CUDA_GRAPHS, COMPILE) if wants_graphs else (COMPILE,):
@@ -131,7 +132,7 @@ class Tournament:
             )
 
     def _autotune(self) -> None:
-        """It takes a process of its own. Compiling again there is quick, since the kernels are cached."""
+        """It takes a process of its own."""
         offer = next((each for each in self._offers if each.alteration.remedy is AUTOTUNE), None)
         if offer is None or self._seconds_left() < _RESTART_SECONDS:
             return
@@ -139,7 +140,7 @@ class Tournament:
         self._try(uncompiled | {offer.alteration})
         compiled = {each for each in self._leader(lambda each: each is not offer.alteration) if each.compiles}
         has_won = offer.alteration in self._leader(lambda each: not each.compiles)
-        if has_won and compiled and self._seconds_left() > _RESTART_SECONDS:
+        if has_won and compiled and self._seconds_left() > self._compile_seconds():
             self._try(uncompiled | compiled | {offer.alteration})
 
     def _try(self, alterations: Collection[Alteration]) -> Trial:
