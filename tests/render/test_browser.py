@@ -58,7 +58,7 @@ def show(browser, saved, request):
 
 def test_the_verdict_comes_first_and_the_pictures_are_to_scale(show, resnet):
     page = show(resnet)
-    assert page.locator("h1").inner_text() == "100% of the convolutions' GPU time ran on Tensor Cores"
+    assert page.locator("h1").inner_text() == "100% of the math's GPU time ran on Tensor Cores"
     figure = page.locator("figure", has_text="All kernel time")
     layout, whole = (figure.locator(part).bounding_box()["width"] for part in (".track .layout", ".track"))
     assert layout / whole == pytest.approx(0.16, abs=0.01)
@@ -70,7 +70,7 @@ def test_operations_sort_filter_and_open(show, resnet):
     for order in (-1, 1):
         table.get_by_role("button", name="calls").click()
         calls = [int(text) for text in rows.locator("tr:first-child td:nth-child(6)").all_inner_texts()]
-        assert len(calls) == 68 and calls == sorted(calls)[::order]
+        assert len(calls) == 71 and calls == sorted(calls)[::order]
     table.get_by_role("searchbox").fill("64x3x7x7 forward")
     assert rows.count() == 1 and not rows.locator(".details").is_visible()
     rows.get_by_role("button").press("Enter")
