@@ -46,7 +46,7 @@ class Trial:
     """Of autocast."""
     spread_us: Timing | None = None
     plain_us: float | None = None
-    """The plain step, just before and after it."""
+    """The plain step just before or just after it, whichever is nearer to its own."""
     output_error: float | None = None
     """Relative to the plain run, in the L2 norm. None where it was not finite, or not checked."""
     gradient_error: float | None = None

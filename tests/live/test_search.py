@@ -103,6 +103,61 @@ def test_graphs_are_tried_only_where_launches_could_be_the_limit():
         assert (best.remedies, list(tournament.untried("no time"))) == ((remedy,), [])
 
 
+class SlowHost(MadeUp):
+    """The host needs 70 ms for a step and more under autocast, unless the step is a CUDA graph."""
+
+    def run(self, order, *, autotunes=False):
+        timed, names = super().run(order, autotunes=autotunes), self.orders[-1]
+        host_us = 0 if "cuda-graphs" in names else 74_000 if names & {"bfloat16", "float16"} else 70_000
+        slower = max(host_us / timed.rounds_us[2], 1)
+        return timed._replace(rounds_us=tuple(each * slower for each in timed.rounds_us), has_backlog=slower == 1)
+
+
+def test_a_gain_that_a_slow_host_hides_comes_back_with_graphs():
+    tournament, best = played(SlowHost(bfloat16=0.8, float16=0.8, channels_last=0.6))
+    assert (best.label, best.speedup) == (
+        "channels-last + mixed-precision (bfloat16) + cuda-graphs",
+        pytest.approx(1 / 0.48),
+    )
+    remarks = {trial.label: trial.remark for trial in tournament.results.values()}
+    assert "host now sets the pace" in remarks["channels-last"] and remarks["mixed-precision (bfloat16)"] is None
+
+
+def test_half_precision_that_gains_nothing_is_not_compiled():
+    _, best = played(SlowHost(channels_last=0.8, compile=0.9))
+    assert best.remedies == ("channels-last", "compile")
+
+
+def test_compiling_is_tried_again_without_a_layout_that_breaks_it():
+    def compiling(names):
+        return Timed(failure="wrong strides") if "channels-last" in names else 0.5
+
+    _, best = played(MadeUp(bfloat16=0.7, channels_last=0.9, compile=compiling))
+    assert best.remedies == ("mixed-precision", "compile")
+
+
+def test_a_type_that_goes_wrong_on_later_weights_loses_its_earlier_win():
+    def float16(_):
+        return 0.5 if sum("float16" in names for names in runner.orders) == 1 else Timed(wrong="rounded to 0")
+
+    runner = MadeUp(float16=float16, bfloat16=0.7, channels_last=0.9)
+    tournament, best = played(runner)
+    assert {trial.effect for trial in tournament.results.values() if trial.dtype == "float16"} == {"wrong"}
+    assert (best.remedies, best.dtype) == (("channels-last", "mixed-precision"), "bfloat16")
+
+
+def test_a_drifting_machine_is_no_gain():
+    class Drifting(MadeUp):
+        def run(self, order, *, autotunes=False):
+            timed = super().run(order, autotunes=autotunes)
+            return Timed(tuple(each * (3 if len(self.orders) > 2 else 1) for each in timed.rounds_us))
+
+    tournament, _ = played(Drifting(tf32=1.05), only="tf32")
+    (trial,) = tournament.results.values()
+    assert (trial.effect, trial.speedup) == ("same", pytest.approx(1 / 1.05))
+    assert "100 ms before, and 300 ms after" in trial.remark
+
+
 def test_a_short_budget_leaves_the_costly_trials_untried():
     tournament, _ = played(MadeUp(), seconds=10)
     assert {each.remedy for each in tournament.untried("no time")} == {"compile", "autotune"}

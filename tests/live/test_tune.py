@@ -13,6 +13,7 @@ from cudnnaudit.live import tuning
 from cudnnaudit.live.trial import alterations, processes
 from cudnnaudit.live.trial.choosing import Wishes
 from cudnnaudit.live.trial.inside.messages import Order
+from cudnnaudit.live.trial.inside.places import why_failed
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -107,6 +108,23 @@ def test_overflow_is_wrong_and_leaves_the_next_trial_sound():
         trials = alone(tuning.tune_function(lambda: model(data), model, options("mixed-precision")))
     assert (trials["float16"].effect, trials["float16"].failure) == ("wrong", "its outputs are not finite")
     assert trials["bfloat16"].step_us and trials["bfloat16"].gradient_error is None
+
+
+def test_a_saturated_sigmoid_that_underflows_is_wrong():
+    """In FP16 it gives 0, and with that no gradient: a GAN's generator would stop learning."""
+    model, data = nn.Sequential(nn.Linear(8, 1), nn.Sigmoid()), torch.rand(16, 8)
+    nn.init.constant_(model[0].bias, -25)
+    trials = alone(tuning.tune_function(lambda: model(data), model, options("mixed-precision")))
+    assert (trials["float16"].failure, trials["bfloat16"].failure) == ("its outputs are rounded to 0", None)
+
+
+def test_a_failure_in_generated_code_names_the_users_line(tmp_path):
+    codecache = pytest.importorskip("torch._inductor.codecache")
+    (tmp_path / "generated.py").write_text("def call():\n    raise AssertionError('strides')\n")
+    generated = codecache.PyCodeCache.load_by_key_path("generated", str(tmp_path / "generated.py"))
+    with pytest.raises(AssertionError) as raised:
+        generated.call()
+    assert why_failed(raised.value).startswith("fails at `generated.call()` in test_tune.py:")
 
 
 def test_a_failure_names_the_line_and_the_way_out():

@@ -1,17 +1,88 @@
-"""Tells a gain from noise, and picks the trial to recommend."""
+"""Tells a gain from noise, says what limits a trial's figures, and picks the trial to recommend."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from statistics import median, quantiles
 
+from cudnnaudit.live.trial.inside.messages import Timed
 from cudnnaudit.model.reproduction import Timing
 from cudnnaudit.model.tuning import Effect, Trial
+from cudnnaudit.model.wording import duration
 from cudnnaudit.remedies.compile import COMPILE
 from cudnnaudit.remedies.cuda_graphs import CUDA_GRAPHS
 
 _LEAST_GAIN = 1.03
 """Clocks and temperature move a step by about this much, however even its rounds are."""
+_MOST_DRIFT = 1.15
+_CHECKED_UNCOMPILED = "Its numbers were checked before compiling: with dropout off, that takes a second compilation."
+_HOST_SETS_PACE = "The host now sets the pace, so the kernels may gain more than the step does."
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A trial's raw measurements."""
+
+    unjudged: Trial
+    timed: Timed
+    plain: tuple[Timed, ...]
+    """The plain step before it and, where that could be timed, after it."""
+    waits_each_step: bool = False
+    """The change itself makes the host wait for the GPU, as a `GradScaler` does."""
+
+    @property
+    def is_paced_by_host(self) -> bool:
+        """The plain step left the GPU a backlog, and this one leaves none."""
+        had_backlog = all(each.has_backlog for each in self.plain)
+        return bool(self.timed.rounds_us) and had_backlog and not (self.timed.has_backlog or self.waits_each_step)
+
+    def checked_again(self, check: Timed) -> Attempt:
+        timed = self.timed._replace(
+            output_error=check.output_error,
+            gradient_error=check.gradient_error,
+            wrong=check.wrong,
+            remark=check.remark,
+            is_checked_uncompiled=False,
+        )
+        return replace(self, timed=timed)
+
+
+def judged(attempt: Attempt) -> Trial:
+    timed = attempt.timed
+    trial = replace(
+        attempt.unjudged,
+        effect=Effect.WRONG if timed.wrong else Effect.FAILED,
+        output_error=timed.output_error,
+        gradient_error=timed.gradient_error,
+        failure=timed.failure or timed.wrong,
+        remark=" ".join(filter(None, _remarks(attempt))) or None,
+    )
+    if not timed.rounds_us:
+        return trial
+    step, plain = spread(timed.rounds_us), [spread(each.rounds_us) for each in attempt.plain]
+    return replace(
+        trial,
+        effect=Effect.WRONG if timed.wrong else effect_of(step, plain),
+        spread_us=step,
+        # The nearer one, so that a drifting machine never passes for a gain or a loss.
+        plain_us=min((each.median for each in plain), key=lambda plain_us: abs(plain_us - step.median)),
+        peak_memory=timed.peak_memory,
+        setup_s=timed.setup_s,
+    )
+
+
+def _remarks(attempt: Attempt) -> Iterator[str | None]:
+    yield attempt.unjudged.remark
+    yield attempt.timed.remark
+    if attempt.timed.is_checked_uncompiled:
+        yield _CHECKED_UNCOMPILED
+    if attempt.is_paced_by_host:
+        yield _HOST_SETS_PACE
+    plain_us = [median(each.rounds_us) for each in attempt.plain]
+    if max(plain_us) > _MOST_DRIFT * min(plain_us):
+        before, after = map(duration, plain_us)
+        yield f"The machine drifted: the plain step took {before} before, and {after} after."
 
 
 def spread(rounds_us: Sequence[float]) -> Timing:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -11,9 +11,11 @@ from cudnnaudit.live.trial import code, judging
 from cudnnaudit.live.trial.alterations import Alteration
 from cudnnaudit.live.trial.choosing import Offer
 from cudnnaudit.live.trial.inside.messages import Order, Survey, Timed
+from cudnnaudit.live.trial.judging import Attempt
 from cudnnaudit.model.tuning import Effect, PlainStep, Trial, Untried
 from cudnnaudit.model.wording import duration
 from cudnnaudit.remedies.autotune import AUTOTUNE
+from cudnnaudit.remedies.channels_last import CHANNELS_LAST
 from cudnnaudit.remedies.compile import COMPILE
 from cudnnaudit.remedies.cuda_graphs import CUDA_GRAPHS
 
@@ -24,7 +26,6 @@ _COMPILE_SECONDS = 25.0
 _RESTART_SECONDS = 15.0
 _LAUNCH_US = 30
 """What an operator takes the host, and so how short a step can get before graphs are worth a try."""
-_CHECKED_UNCOMPILED = "Its numbers were checked before compiling: with dropout off, that takes a second compilation."
 _UNCHECKED = "No call of a module was seen, so its numbers were not checked."
 
 
@@ -60,6 +61,7 @@ class Tournament:
         self._deadline, self._max_error, self._launches, self._say = deadline, max_error, launches, say
         self._plain: list[Timed] = []
         self._needless: set[Alteration] = set()
+        self._attempts: dict[Combination, Attempt] = {}
         self.results: dict[Combination, Trial] = {}
 
     def play(self) -> None:
@@ -70,7 +72,7 @@ class Tournament:
                 self._try({offer.alteration})
         self._combine(cheap)
         self._combine([each for each in cheap if not each.remedy.changes_numerics])
-        self._compile(self._leader())
+        self._compile(self._with_hidden_gain(self._leader()))
         self._autotune()
         if any(each.compiles for each in self._leader()):
             self._compile(self._leader(lambda each: not each.remedy.changes_numerics and not _is_costly(each)))
@@ -100,36 +102,56 @@ class Tournament:
         if len(leader) > 1 and any(each.dtype for each in leader):  # Which type is faster depends on the layout.
             for other in (each for each in hopeful if each.dtype):
                 self._try({each for each in leader if not each.dtype} | {other})
+        if not all(map(self._is_sound, hopeful)):  # One of them has turned out wrong, and may have been the leader.
+            self._combine(alterations)
+
+    def _with_hidden_gain(self, leader: Combination) -> Combination:
+        """Adds half precision if a slow host hid its gain. CUDA graphs take the host out, and bring that gain back."""
+        has_graphs = any(each.alteration.remedy is CUDA_GRAPHS for each in self._offers)
+        if not has_graphs or any(each.dtype for each in leader):
+            return leader
+        rest = {each for each in leader if not each.remedy.changes_numerics}
+        halved = (frozenset({*rest, each.alteration}) for each in self._offers if each.alteration.dtype)
+        return next(filter(self._is_paced_by_host, halved), leader)
 
     def _compile(self, base: Combination) -> None:
+        trials = self._compile_on(base)
+        plain_layout = frozenset(each for each in base if each.remedy is not CHANNELS_LAST)
+        # Inductor can mistake the strides of channels-last tensors that have a side of 1.
+        if trials and plain_layout != base and all(trial.effect is Effect.FAILED for trial in trials):
+            self._compile_on(plain_layout)
+
+    def _compile_on(self, base: Combination) -> list[Trial]:
+        """Graphs first, where the host could be the limit; and plain compiling unless they won."""
         offered = {each.alteration.remedy: each.alteration for each in self._offers if each.alteration.compiles}
-        step_us = self._step_us(base)
-        wants_graphs = self._launches is None or self._launches * _LAUNCH_US > step_us
+        has_many_launches = self._launches is None or self._launches * _LAUNCH_US > self._step_us(base)
+        wants_graphs = has_many_launches or self._is_paced_by_host(base)
         if CUDA_GRAPHS in offered and not wants_graphs:
             self._needless.add(offered[CUDA_GRAPHS])
+        trials = []
         for remedy in (CUDA_GRAPHS, COMPILE) if wants_graphs else (COMPILE,):
-            if remedy in offered and self._is_sound(offered[remedy]) and self._seconds_left() > self._compile_seconds():
-                trial = self._try(base | {offered[remedy]})
-                if trial.effect is Effect.FASTER and offered[remedy] in self._leader():
+            if remedy in offered and self._is_sound(offered[remedy]) and self._has_time_to_compile():
+                combination = base | {offered[remedy]}
+                trials.append(self._try(combination))
+                if trials[-1].effect is Effect.FASTER and offered[remedy] in self._leader():
                     self._needless.update(offered.values())
-                    self._check_compiled(frozenset(base | {offered[remedy]}))
-                    return
+                    if self._attempts[combination].timed.is_checked_uncompiled and self._has_time_to_compile():
+                        self._check_again(combination)
+                    break
+        return trials
 
-    def _check_compiled(self, combination: Combination) -> None:
-        trial = self.results[combination]
-        if _CHECKED_UNCOMPILED not in (trial.remark or "") or self._seconds_left() < self._compile_seconds():
-            return
-        self._say(f"checking {trial.label}")
-        timed = self._runner.run(self._order(combination)._replace(only_checks=True))
-        if not timed.failure:
-            self.results[combination] = replace(
-                trial,
-                effect=Effect.WRONG if timed.wrong else trial.effect,
-                output_error=timed.output_error,
-                gradient_error=timed.gradient_error,
-                failure=timed.wrong,
-                remark=timed.remark,
-            )
+    def _check_again(self, combination: Combination) -> None:
+        self._say(f"checking {self.results[combination].label}")
+        check = self._runner.run(self._order(combination)._replace(only_checks=True))
+        if not check.failure:
+            self._record(combination, self._attempts[combination].checked_again(check))
+
+    def _doubt_precision(self, wrong: Combination) -> None:
+        """The weights move from trial to trial, so a type that passed earlier may overflow or underflow by now."""
+        precision = {each for each in wrong if each.remedy.changes_numerics}
+        for combination, trial in list(self.results.items()):
+            if combination & precision and trial.effect is Effect.FASTER and not any(map(_is_costly, combination)):
+                self._check_again(combination)
 
     def _autotune(self) -> None:
         """It takes a process of its own."""
@@ -140,7 +162,7 @@ class Tournament:
         self._try(uncompiled | {offer.alteration})
         compiled = {each for each in self._leader(lambda each: each is not offer.alteration) if each.compiles}
         has_won = offer.alteration in self._leader(lambda each: not each.compiles)
-        if has_won and compiled and self._seconds_left() > self._compile_seconds():
+        if has_won and compiled and self._has_time_to_compile():
             self._try(uncompiled | compiled | {offer.alteration})
 
     def _try(self, alterations: Collection[Alteration]) -> Trial:
@@ -149,27 +171,31 @@ class Tournament:
             return self.results[combination]
         if self._seconds_left() <= 0:
             raise OutOfTimeError
-        ordered = code.in_order(combination)
+        ordered, order = code.in_order(combination), self._order(combination)
         trial = Trial(
             remedies=tuple(each.remedy.name for each in ordered),
             effect=Effect.FAILED,
             code=code.to_paste(ordered, self._seen),
             dtype=next((each.dtype for each in ordered if each.dtype), None),
             keeps_precision=not any(each.remedy.changes_numerics for each in ordered),
+            remark=_UNCHECKED if order.code and not self._seen.models else None,
         )
         if any(map(_is_costly, ordered)):
             self._say(f"trying {trial.label}; this takes a while")
         autotunes = any(each.remedy is AUTOTUNE for each in ordered)
-        order = self._order(combination)
         timed = self._runner.run(order, autotunes=autotunes)
-        if order.code and not self._seen.models:
-            trial = replace(trial, remark=_UNCHECKED)
-        self.results[combination] = _judged(trial, timed, self._plain[-1:])
+        attempt = Attempt(trial, timed, (self._plain[-1],), waits_each_step=order.scales_loss and self._seen.trains)
+        self._record(combination, attempt)
         if timed.rounds_us and not autotunes:  # After autotuning, that process has no plain step any more.
             self._time_plain()
-            self.results[combination] = _judged(trial, timed, self._plain[-2:])
+            self._record(combination, replace(attempt, plain=tuple(self._plain[-2:])))
         self._say(_in_words(self.results[combination]))
+        if timed.wrong:
+            self._doubt_precision(combination)
         return self.results[combination]
+
+    def _record(self, combination: Combination, attempt: Attempt) -> None:
+        self._attempts[combination], self.results[combination] = attempt, judging.judged(attempt)
 
     def _order(self, combination: Combination) -> Order:
         return code.order_for(combination, self._seen, self._max_error)
@@ -192,6 +218,10 @@ class Tournament:
         alone = self.results.get(frozenset({alteration}))
         return alone is None or alone.effect not in (Effect.FAILED, Effect.WRONG)
 
+    def _is_paced_by_host(self, combination: Combination) -> bool:
+        attempt = self._attempts.get(combination)
+        return attempt is not None and attempt.is_paced_by_host and not attempt.timed.wrong
+
     def _time_alone(self, alteration: Alteration) -> float:
         return self._step_us(frozenset({alteration}))
 
@@ -202,38 +232,18 @@ class Tournament:
     def _seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def _compile_seconds(self) -> float:
-        earlier = (trial.setup_s or 0 for key, trial in self.results.items() if any(each.compiles for each in key))
-        return max(earlier, default=_COMPILE_SECONDS)
+    def _has_time_to_compile(self) -> bool:
+        earlier = (trial.setup_s for key, trial in self.results.items() if any(each.compiles for each in key))
+        return self._seconds_left() > max(filter(None, earlier), default=_COMPILE_SECONDS)
 
 
 def _is_costly(alteration: Alteration) -> bool:
     return alteration.compiles or alteration.remedy is AUTOTUNE
 
 
-def _judged(trial: Trial, timed: Timed, plain: Iterable[Timed]) -> Trial:
-    remarks = (trial.remark, timed.remark, _CHECKED_UNCOMPILED if timed.is_checked_uncompiled else None)
-    trial = replace(
-        trial,
-        output_error=timed.output_error,
-        gradient_error=timed.gradient_error,
-        failure=timed.failure or timed.wrong,
-        remark=" ".join(filter(None, remarks)) or None,
-    )
-    if not timed.rounds_us:
-        return replace(trial, effect=Effect.WRONG if timed.wrong else Effect.FAILED)
-    step, beside = judging.spread(timed.rounds_us), [each.rounds_us for each in plain]
-    return replace(
-        trial,
-        effect=judging.effect_of(step, [judging.spread(rounds) for rounds in beside]),
-        spread_us=step,
-        plain_us=judging.spread([each for rounds in beside for each in rounds]).median,
-        peak_memory=timed.peak_memory,
-        setup_s=timed.setup_s,
-    )
-
-
 def _in_words(trial: Trial) -> str:
+    if trial.step_us and trial.effect is Effect.SAME:
+        return f"{trial.label}: {duration(trial.step_us)}, the same within noise"
     if trial.step_us and trial.speedup:
         return f"{trial.label}: {duration(trial.step_us)}, {trial.speedup:.2f} times the speed"
     return f"{trial.label}: {trial.failure}"

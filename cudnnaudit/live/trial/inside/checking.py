@@ -64,6 +64,8 @@ class Reference:
                 return Errors(wrong="its outputs have other shapes")
             if sample.infinite_outputs > plain.infinite_outputs:
                 return Errors(wrong="its outputs are not finite")
+            if any(own.any() and not other.any() for own, other in zip(plain.outputs, sample.outputs)):
+                return Errors(wrong="its outputs are rounded to 0")
             if sample.infinite_gradients > plain.infinite_gradients:
                 return Errors(wrong="its gradients are not finite")
         errors = self._distances(samples)

@@ -114,3 +114,5 @@ class Timed(NamedTuple):
     remark: str | None = None
     is_checked_uncompiled: bool = False
     """To check it compiled, with dropout off, takes a second compilation: an order that `only_checks`."""
+    has_backlog: bool = False
+    """The host ran ahead, so that the GPU still had work queued when the last step had been launched."""

@@ -21,14 +21,18 @@ _HINTS = {
 _LONGEST_MESSAGE = 240
 
 
-def is_users(path: str) -> bool:
+def _is_users(frame: FrameType) -> bool:
+    """What torch.compile generates lies in a cache folder, but is named as a module of torch's."""
+    if str(frame.f_globals.get("__name__")).startswith("torch."):
+        return False
+    path = frame.f_code.co_filename
     return not (path.startswith((*_LIBRARIES, "<")) or "site-packages" in path or "dist-packages" in path)
 
 
 def user_frames(frame: FrameType | None) -> Iterator[FrameType]:
     """From the innermost outward."""
     while frame is not None:
-        if is_users(frame.f_code.co_filename):
+        if _is_users(frame):
             yield frame
         frame = frame.f_back
 
@@ -43,10 +47,10 @@ def why_failed(error: BaseException) -> str:
     text = str(error).strip()
     if "out of memory" in text:
         return "ran out of memory"
-    lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     where = ""
-    for path, line in reversed(lines):
-        if is_users(path):
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if _is_users(frame):
+            path = frame.f_code.co_filename
             where = f" at `{linecache.getline(path, line).strip()}` in {os.path.basename(path)}:{line}"
             break
     hint = next((hint for sign, hint in _HINTS.items() if sign in text), None)

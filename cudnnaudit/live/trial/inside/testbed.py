@@ -28,6 +28,8 @@ _ROUND_SECONDS = 0.08
 _MOST_ROUND_STEPS = 40
 _ROUNDS, _SLOW_ROUNDS = 7, 3
 _SLOW_ROUND_SECONDS = 0.5
+_LEAST_BACKLOG = 0.25
+"""Of a step. A GPU that keeps up with the host still has its last kernels to run."""
 
 
 class Testbed:
@@ -94,9 +96,10 @@ class Testbed:
             torch.cuda.reset_peak_memory_stats()
         steps = prefetch.whole_bursts(min(math.ceil(_ROUND_SECONDS / estimate), _MOST_ROUND_STEPS), estimate)
         rounds = _SLOW_ROUNDS if steps * estimate > _SLOW_ROUND_SECONDS else _ROUNDS
-        rounds_us = yield from _rounds_us(rounds, steps, on_gpu=on_gpu)
+        rounds_us, backlog_us = yield from _rounds_us(rounds, steps, on_gpu=on_gpu)
         setup_s = None if start is None else max(warmed_at - start - warm_steps * min(rounds_us) / 1e6, 0)
-        return Timed(rounds_us, torch.cuda.max_memory_allocated() if on_gpu else None, setup_s)
+        peak_memory = torch.cuda.max_memory_allocated() if on_gpu else None
+        return Timed(rounds_us, peak_memory, setup_s, has_backlog=backlog_us > _LEAST_BACKLOG * min(rounds_us))
 
 
 def _warmed() -> Generator[None, None, tuple[int, float]]:
@@ -119,8 +122,11 @@ def _drained(prefetch: Prefetch) -> Generator[None, None, None]:
         yield
 
 
-def _rounds_us(rounds: int, steps: int, *, on_gpu: bool) -> Generator[None, None, tuple[float, ...]]:
-    """On a GPU by events in its queue, so that the host never waits, and runs ahead as far as it otherwise would."""
+def _rounds_us(rounds: int, steps: int, *, on_gpu: bool) -> Generator[None, None, tuple[tuple[float, ...], float]]:
+    """Gives each round's mean step, and how long the GPU worked on after the last launch.
+
+    On a GPU by events in its queue, so that the host never waits, and runs ahead as far as it otherwise would.
+    """
     marks: list[Any] = []
     for _ in range(rounds + 1):
         for _ in range(steps if marks else 1):
@@ -128,6 +134,7 @@ def _rounds_us(rounds: int, steps: int, *, on_gpu: bool) -> Generator[None, None
         marks.append(torch.cuda.Event(enable_timing=True) if on_gpu else time.perf_counter())  # type: ignore[no-untyped-call]
         if on_gpu:
             marks[-1].record()
-    surroundings.drained_time()
-    pairs = zip(marks, marks[1:])
-    return tuple((start.elapsed_time(end) * 1e3 if on_gpu else (end - start) * 1e6) / steps for start, end in pairs)
+    launched_at = time.perf_counter()
+    backlog_us = (surroundings.drained_time() - launched_at) * 1e6 if on_gpu else 0.0
+    totals = (start.elapsed_time(end) * 1e3 if on_gpu else (end - start) * 1e6 for start, end in zip(marks, marks[1:]))
+    return tuple(total / steps for total in totals), backlog_us
