@@ -16,11 +16,11 @@ NET = SeenModel("net", "Net", "train.py:9", image_dims=4, odd_linears=("head",))
 SEEN = Survey((NET,), True, capability=(9, 0), unfused_optimizers=("AdamW",), tf32_is_off=True, cores=8)
 SIGNS = {
     "tf32": "set_float32",
-    "bfloat16": "torch.bfloat16",
-    "float16": "torch.float16",
+    "bfloat16": "torch.bfloat16)(",
+    "float16": "torch.float16)(",
     "channels-last": "channels_last",
     "pad": "pad_linear",
-    "compile": ".forward)",
+    "compile": ".__func__)",
     "cuda-graphs": "reduce-overhead",
 }
 
@@ -202,7 +202,7 @@ def test_a_misspelt_change_gets_a_suggestion():
 @pytest.mark.parametrize(
     ("harness", "name", "expected"),
     [
-        ("", "net", ["net.forward = torch.autocast(", "train.py:9", "GradScaler", "AdamW(..., fused=True)"]),
+        ("", "net", ["MethodType(torch.autocast(", "train.py:9", "unscale_", "AdamW(..., fused=True)"]),
         ("lightning", "self.net", ['Trainer(..., precision="16-mixed")', "__init__", "self.net.to("]),
         ("trainer", "model", ['TrainingArguments(..., fp16=True, optim="adamw_torch_fused", torch_compile=True)']),
     ],

@@ -1,10 +1,12 @@
 """`tune` on real PyTorch, with the CPU in place of a GPU."""
 
 import copy
+import dataclasses
 import random
 import sys
 import textwrap
 import time
+import types
 
 import pytest
 
@@ -17,6 +19,7 @@ from cudnnaudit.live.trial.inside.places import why_failed
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
+pytest.importorskip("torch.utils.checkpoint")
 
 
 def options(only, **more):
@@ -263,3 +266,57 @@ def test_without_a_gpu_it_says_so_in_one_line(cli, monkeypatch):
 def test_wrong_arguments_are_named(arguments):
     with pytest.raises(cudnnaudit.UsageError, match="a function and its model"):
         cudnnaudit.tune(*arguments)
+
+
+@dataclasses.dataclass(frozen=True)
+class Scores:
+    values: tuple
+
+
+class Returning(nn.Linear):
+    def __init__(self, pack):
+        super().__init__(64, 64)
+        self.pack = pack
+
+    def forward(self, x):
+        return self.pack(super().forward(x))
+
+
+@pytest.mark.parametrize(
+    "pack", [lambda y: Scores((y,)), lambda y: types.SimpleNamespace(y=y), lambda y: y.argmax(-1)], ids=range(3)
+)
+def test_outputs_of_any_kind_are_checked(pack):
+    torch.manual_seed(0)
+    model, data = Returning(pack), torch.randn(512, 64) * 1e7
+    trials = alone(tuning.tune_function(lambda: model(data), model, options("mixed-precision")))
+    assert (trials["float16"].effect, trials["bfloat16"].failure) == ("wrong", None)
+
+
+def test_outputs_within_a_dataclass_return_to_fp32():
+    model, data = Returning(lambda y: Scores((y,))).requires_grad_(False), torch.randn(8, 64)
+    (trial,) = tuning.tune_function(lambda: model(data).values[0].numpy(), model, options("bfloat16")).trials
+    assert trial.failure is None
+
+
+def test_a_plain_run_that_has_diverged_proves_nothing():
+    model, data = nn.Linear(8, 8), torch.full((4, 8), torch.nan)
+    (trial,) = tuning.tune_function(lambda: model(data), model, options("bfloat16")).trials
+    assert trial.error is None and "not checked" in trial.remark
+
+
+def test_reentrant_checkpoints_have_their_gradients_checked():
+    model = Net(flatten=lambda x, _: torch.utils.checkpoint.checkpoint(lambda x: x.flatten(1), x, use_reentrant=True))
+    (trial,) = tuning.tune_function(training(model)[0], model, options("bfloat16")).trials
+    assert (trial.failure, trial.gradient_error > 0) == (None, True)
+
+
+def test_a_detector_is_checked_on_its_losses_and_not_on_its_boxes():
+    class Detector(nn.Sequential):
+        def forward(self, x):
+            scores = super().forward(x).flatten()
+            return scores[torch.randperm(len(scores))].square() if self.training else scores[scores > 0]
+
+    torch.manual_seed(0)
+    model = Detector(nn.Linear(64, 64), nn.Dropout())
+    (trial,) = tuning.tune_function(training(model, torch.randn(512, 64))[0], model, options("bfloat16")).trials
+    assert trial.failure is None

@@ -37,15 +37,17 @@ TRIABLE = (
 _MOST_WORKERS = 16
 
 _PADDING = """\
-def pad_linear(layer):
-    F, rows, columns = torch.nn.functional, -layer.out_features % 8, -layer.in_features % 8
+def pad_linears(model):
+    def forward(self, x):
+        F, rows, columns = torch.nn.functional, -self.out_features % 8, -self.in_features % 8
+        weight = F.pad(self.weight, (0, columns, 0, rows))
+        bias = None if self.bias is None else F.pad(self.bias, (0, rows))
+        return F.linear(F.pad(x, (0, columns)) if columns else x, weight, bias)[..., : self.out_features]
 
-    def forward(x):
-        weight = F.pad(layer.weight, (0, columns, 0, rows))
-        bias = None if layer.bias is None else F.pad(layer.bias, (0, rows))
-        return F.linear(F.pad(x, (0, columns)) if columns else x, weight, bias)[..., : layer.out_features]
-
-    layer.forward = forward
+    for layer in model.modules():
+        if type(layer) is torch.nn.Linear and min(layer.weight.shape) >= 64:
+            if layer.in_features % 8 or layer.out_features % 8:
+                layer.forward = MethodType(forward, layer)
 """
 _FUSABLE_ATTENTION = """\
 plain_attention = torch.nn.functional.scaled_dot_product_attention
@@ -62,11 +64,23 @@ def fusable_attention(query, key, value, attn_mask=None, *args, scale=None, enab
 
 torch.nn.functional.scaled_dot_product_attention = fusable_attention
 """
-_OUTPUT_IN_FP32 = {
-    "tensor": "output.float()",
-    "structure": "torch.utils._pytree.tree_map_only(\n"
-    "    torch.Tensor, lambda t: t.float() if t.is_floating_point() else t, output)",
-}
+_FP32_OUTPUTS = """\
+def with_float32_outputs(forward):
+    def cast(value):
+{dataclasses}\
+        is_half = torch.is_tensor(value) and value.dtype in (torch.float16, torch.bfloat16)
+        return value.float() if is_half else value
+
+    return wraps(forward)(lambda *args, **kwargs: tree_map(cast, forward(*args, **kwargs)))
+"""
+_WITHIN_DATACLASSES = """\
+        for field in fields(value) if is_dataclass(type(value)) else ():
+            object.__setattr__(value, field.name, tree_map(cast, getattr(value, field.name)))
+"""
+_LOSS_SCALING = """\
+FP16 needs loss scaling. Make `scaler = torch.amp.GradScaler()` here, and in the loop write
+`scaler.scale(loss).backward()`, `scaler.step(optimizer)` and then `scaler.update()`.
+If you clip or read the gradients, call `scaler.unscale_(optimizer)` first, once for each step."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +90,8 @@ class Alteration:
     """Lines for the whole program."""
     for_model: Callable[[SeenModel, str], list[str]] = lambda _model, _name: []
     """Lines for a model of this name."""
+    after_compiling: Callable[[SeenModel, str], list[str]] = lambda _model, _name: []
+    """Those of its lines that come last."""
     by_hand: str = ""
     """An edit that no added line can make. A trial does the same from outside."""
     arguments: Mapping[str, str] = field(default_factory=dict)
@@ -97,6 +113,16 @@ class Alteration:
         return "compiler" if self.compiles else self.remedy.name
 
 
+def _wrapping(model: SeenModel, name: str, wrapper: str) -> str:
+    """`wrapper` has `{}` for the function. It stays a method, which a deep copy binds anew and a pickle leaves out.
+
+    Wrapped as a bound one, it would make a copy such as an EMA run on the original's weights.
+    """
+    if model.forward_is_method:
+        return f"{name}.forward = MethodType({wrapper.format(f'{name}.forward.__func__')}, {name})"
+    return f"{name}.forward = {wrapper.format(f'{name}.forward')}"
+
+
 def tf32() -> Alteration:
     once = 'torch.set_float32_matmul_precision("high")\ntorch.backends.cudnn.allow_tf32 = True\n'
     return Alteration(TF32, once, arguments={TRAINER: "tf32=True"})
@@ -105,21 +131,32 @@ def tf32() -> Alteration:
 def autocast(seen: Survey, dtype: str) -> Alteration:
     """It ends with the model, whose outputs return to FP32: some losses refuse autocast, and NumPy refuses BF16."""
 
-    def for_model(model: SeenModel, name: str) -> list[str]:
-        lines = [f'{name}.forward = torch.autocast("{seen.device}", torch.{dtype})({name}.forward)']
-        if model.output in _OUTPUT_IN_FP32:
-            lines.append(f"{name}.register_forward_hook(lambda _, __, output: {_OUTPUT_IN_FP32[model.output]})")
-        return lines if model.is_fp32 else []
+    cast = [model for model in seen.models if model.is_fp32 and model.output != "loss"]
 
-    by_hand = ""
+    def for_model(model: SeenModel, name: str) -> list[str]:
+        wrapper = f'torch.autocast("{seen.device}", torch.{dtype})({{}})'
+        return [_wrapping(model, name, wrapper)] if model.is_fp32 else []
+
+    def after_compiling(model: SeenModel, name: str) -> list[str]:
+        """Outside a CUDA graph, the cast also gives outputs that its next run does not overwrite."""
+        return [_wrapping(model, name, "with_float32_outputs({})")] if model in cast else []
+
+    has_dataclasses = any(model.output == "dataclass" for model in cast)
+    by_hand = []
+    if dtype == "bfloat16" and any(model.is_fp32 and model.output == "loss" for model in seen.models):
+        by_hand.append("The outputs beside the loss are now BF16: call `.float()` before `.numpy()`.")
     if dtype == "float16" and seen.trains:
-        by_hand = (
-            "FP16 needs loss scaling. Make `scaler = torch.amp.GradScaler()` here, and in the loop write\n"
-            "`scaler.scale(loss).backward()`, `scaler.step(optimizer)` and then `scaler.update()`."
-        )
+        by_hand.append(_LOSS_SCALING)
     bits = "bf16" if dtype == "bfloat16" else "16"
-    arguments = {LIGHTNING: f'precision="{bits}-mixed"', TRAINER: "bf16=True" if bits == "bf16" else "fp16=True"}
-    return Alteration(MIXED_PRECISION, "", for_model, by_hand, arguments, dtype)
+    return Alteration(
+        MIXED_PRECISION,
+        once=_FP32_OUTPUTS.format(dataclasses=_WITHIN_DATACLASSES if has_dataclasses else "") if cast else "",
+        for_model=for_model,
+        after_compiling=after_compiling,
+        by_hand="\n".join(by_hand),
+        arguments={LIGHTNING: f'precision="{bits}-mixed"', TRAINER: "bf16=True" if bits == "bf16" else "fp16=True"},
+        dtype=dtype,
+    )
 
 
 def channels_last() -> Alteration:
@@ -136,14 +173,7 @@ def padding() -> Alteration:
     """Within each call, so that the weights and their checkpoints keep their shapes."""
 
     def for_model(model: SeenModel, name: str) -> list[str]:
-        if len(model.odd_linears) <= 2:
-            return [f'pad_linear({name}.get_submodule("{path}"))' for path in model.odd_linears]
-        return [
-            f"for layer in {name}.modules():",
-            "    if type(layer) is torch.nn.Linear and min(layer.weight.shape) >= 64:",
-            "        if layer.in_features % 8 or layer.out_features % 8:",
-            "            pad_linear(layer)",
-        ]
+        return [f"pad_linears({name})"] if model.odd_linears else []
 
     return Alteration(PAD, _PADDING, for_model)
 
@@ -196,7 +226,7 @@ def compiling(seen: Survey, remedy: Remedy) -> Alteration:
     settings = f"{mode}, dynamic=False" if is_shared else mode
 
     def for_model(model: SeenModel, name: str) -> list[str]:
-        return [] if model.is_compiled else [f"{name}.forward = torch.compile({name}.forward{settings})"]
+        return [] if model.is_compiled else [_wrapping(model, name, f"torch.compile({{}}{settings})")]
 
     arguments = 'torch_compile=True, torch_compile_mode="reduce-overhead"' if mode else "torch_compile=True"
     return Alteration(remedy, for_model=for_model, arguments={TRAINER: arguments})

@@ -12,6 +12,13 @@ from cudnnaudit.remedies.fused_optimizer import FUSED_OPTIMIZER
 
 _BF16_ROUNDING = 2.0**-8
 _HARNESS_CALLS = {LIGHTNING: "Trainer", TRAINER: "TrainingArguments"}
+_IMPORTS = {
+    "is_dataclass(": "from dataclasses import fields, is_dataclass",
+    "wraps(": "from functools import wraps",
+    "MethodType(": "from types import MethodType",
+    "tree_map(": "from torch.utils._pytree import tree_map",
+}
+"""By the sign that lines need one."""
 
 
 def in_order(alterations: Iterable[Alteration]) -> list[Alteration]:
@@ -23,8 +30,9 @@ def order_for(alterations: Iterable[Alteration], seen: Survey, max_error: float 
     own = [each for each in in_order(alterations) if each.remedy is not AUTOTUNE]
     names = [variable(index) for index in range(len(seen.models))]
     return Order(
-        code=_lines([each for each in own if not each.compiles], seen.models, names),
-        compiling=_lines([each for each in own if each.compiles], seen.models, names),
+        code=_with_imports(_lines([each for each in own if not each.compiles], seen.models, names)),
+        compiling=_with_imports(_lines([each for each in own if each.compiles], seen.models, names)),
+        after_compiling=_last_lines(own, seen.models, names),
         scales_loss=any(each.dtype == "float16" for each in own),
         fuses_optimizers=any(each.remedy is FUSED_OPTIMIZER for each in own),
         workers=next((each.workers for each in own if each.workers is not None), None),
@@ -38,9 +46,13 @@ def to_paste(alterations: Iterable[Alteration], seen: Survey) -> str:
     as_arguments = [each for each in ordered if seen.harness in each.arguments]
     rest = [each for each in ordered if each not in as_arguments]
     names = [model.name or ("model" if len(seen.models) == 1 else f"the_{model.kind}") for model in seen.models]
-    parts = []
-    if lines := _lines(rest, seen.models, names):
-        parts += [*_comment(_where(rest, seen, names)), lines]
+    parts: list[str] = []
+    lines = f"{_lines(rest, seen.models, names)}\n{_last_lines(rest, seen.models, names)}".strip()
+    if lines:
+        parts += _comment(_where(rest, seen, names))
+        if "torch." in lines and not all(model.has_torch for model in seen.models):
+            parts.append("import torch")
+        parts.append(_with_imports(lines))
     parts += (line for each in rest for line in _comment(each.by_hand))
     if as_arguments:
         arguments = ", ".join(each.arguments[seen.harness] for each in as_arguments)
@@ -58,6 +70,17 @@ def _lines(alterations: Sequence[Alteration], models: Sequence[SeenModel], names
     return "\n".join(lines).rstrip()
 
 
+def _last_lines(alterations: Sequence[Alteration], models: Sequence[SeenModel], names: Sequence[str]) -> str:
+    named = list(zip(models, names, strict=True))
+    return "\n".join(line for each in alterations for pair in named for line in each.after_compiling(*pair))
+
+
+def _with_imports(lines: str) -> str:
+    imports = [line for sign, line in _IMPORTS.items() if sign in lines]
+    gap = [""] if imports and lines.startswith("def ") else []
+    return "\n".join([*imports, *gap, lines])
+
+
 def _where(alterations: Sequence[Alteration], seen: Survey, names: Sequence[str]) -> str:
     changed = {
         name: model
@@ -69,9 +92,11 @@ def _where(alterations: Sequence[Alteration], seen: Survey, names: Sequence[str]
     subject = listed(name if model.name else f"{name} (the {model.kind})" for name, model in changed.items())
     places = list(dict.fromkeys(model.place for model in changed.values() if model.place))
     called = f"; {'it is' if len(changed) == 1 else 'they are'} called at {listed(places)}" if places else ""
-    if all(name.startswith("self.") for name in changed):
-        return f"At the end of __init__, once {subject} {'is' if len(changed) == 1 else 'are'} built{called}:"
-    return f"Before the loop, once {subject} {'is' if len(changed) == 1 else 'are'} built{called}:"
+    built = f"once {subject} {'is' if len(changed) == 1 else 'are'} built{called}:"
+    if all(name.partition(".")[0] == "self" for name in changed):
+        return f"At the end of __init__{called}:" if "self" in changed else f"At the end of __init__, {built}"
+    functions = list(dict.fromkeys(f"{model.function}()" for model in changed.values() if model.function))
+    return f"In {listed(functions)}, before the loop, {built}" if functions else f"Before the loop, {built}"
 
 
 def _comment(text: str) -> Iterator[str]:

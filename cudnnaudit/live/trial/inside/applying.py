@@ -23,8 +23,9 @@ def applied(order: Order, models: Sequence[torch.nn.Module], optimizers: Sequenc
         if order.compiling:
             undo.callback(_forget_compiled)
         names = {variable(index): model for index, model in enumerate(models)}
+        code = f"{order.code}\n{order.compiling}\n{order.after_compiling}"
         with _ordinary_tensors():
-            exec(compile(f"{order.code}\n{order.compiling}", "<trial>", "exec"), {"torch": torch, **names})
+            exec(compile(code, "<trial>", "exec"), {"torch": torch, **names})
             _match_states(optimizers)
         for optimizer in filter(can_fuse, optimizers) if order.fuses_optimizers else ():
             undo.enter_context(_fused(optimizer))
@@ -62,7 +63,6 @@ def _modules_kept(models: Sequence[torch.nn.Module]) -> Iterator[None]:
             for name in ("forward", "fused_attn"):
                 undo.callback(_put_back, vars(part), name, vars(part).get(name))
         for model in models:
-            undo.callback(_remove_hooks, model, set(model._forward_hooks))
             implementation = getattr(getattr(model, "config", None), "_attn_implementation", None)
             if implementation and hasattr(model, "set_attn_implementation"):
                 undo.callback(_set_attention, model, implementation)
@@ -74,11 +74,6 @@ def _put_back(members: dict[str, object], name: str, value: object) -> None:
         members.pop(name, None)
     else:
         members[name] = value
-
-
-def _remove_hooks(model: torch.nn.Module, own: set[int]) -> None:
-    for key in set(model._forward_hooks) - own:
-        del model._forward_hooks[key]
 
 
 def _set_attention(model: Any, implementation: str) -> None:

@@ -13,7 +13,9 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils._pytree import tree_map
 
-from .places import place_of, user_frames
+from .naming import naming_of
+from .outputs import kind_of
+from .places import place_of
 
 _MISSING = object()
 
@@ -24,7 +26,7 @@ class KeptCall:
         self.device = next(iter([*model.parameters(), *model.buffers()]), torch.empty(0)).device
         self.needs_grad, self._is_inference = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
         self.autocast_dtype = _autocast_dtype(self.device.type)
-        self.place, self.name = place_of(frame), _name_of(model, frame)
+        self.place, self.naming = place_of(frame), naming_of(model, frame)
         self.harness = _harness(frame)
         self.output_kind = "tensor"
         self._inputs = _copied((arguments, options))
@@ -59,8 +61,7 @@ def capturing(models: Iterable[torch.nn.Module]) -> Iterator[list[KeptCall]]:
                 output = forward(*arguments, **options)
             finally:
                 depth[0] -= 1
-            if not isinstance(output, torch.Tensor):
-                call.output_kind = "structure" if loss_in(output) is None else "loss"
+            call.output_kind = kind_of(output)
             return output
 
         return keep_and_call
@@ -86,11 +87,6 @@ def replaced(owner: object, name: str, value: object) -> Iterator[None]:
             members[name] = before
 
 
-def loss_in(output: object) -> torch.Tensor | None:
-    loss = output.get("loss") if isinstance(output, dict) else None
-    return loss if isinstance(loss, torch.Tensor) and loss.numel() == 1 else None
-
-
 def _copied(values: Any) -> Any:
     """A model may change its arguments: a tensor in place, or a cache of keys and values."""
 
@@ -110,28 +106,6 @@ def _autocast_dtype(device: str) -> torch.dtype | None:
     if hasattr(torch, "get_autocast_dtype"):
         return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
     return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else None
-
-
-def _name_of(model: torch.nn.Module, frame: FrameType) -> str:
-    for own in user_frames(frame):
-        variables = {**own.f_globals, **own.f_locals}
-        for name, value in variables.items():
-            if value is model:
-                return name
-        for name, value in variables.items():
-            if isinstance(value, torch.nn.Module):
-                path = next((path for path, part in value.named_modules() if part is model), None)
-            else:
-                members = vars(value).items() if name == "self" and hasattr(value, "__dict__") else ()
-                path = next((path for path, part in members if part is model), None)
-            if path:
-                return expression(name, path)
-    return ""
-
-
-def expression(name: str, path: str) -> str:
-    """`model.layers[0].head` for `layers.0.head`."""
-    return name + "".join(f"[{part}]" if part.isdecimal() else f".{part}" for part in path.split(".") if part)
 
 
 def _harness(frame: FrameType | None) -> str:

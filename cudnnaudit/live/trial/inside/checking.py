@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import NamedTuple
 
 import torch
-from torch.utils._pytree import tree_flatten
 
-from .capture import KeptCall, loss_in, replaced
+from .capture import KeptCall, replaced
+from .outputs import loss_in, tensors_in
 
 DEFAULT_MAX_ERROR = 0.05
 _NOISE_FACTOR = 2
@@ -22,6 +22,8 @@ _MOST_SIZE_RATIO = 2
 _MOST_VALUES = 1 << 18
 """Of one tensor. More would cost the memory that a trial needs."""
 _LOSS_SCALES = (2.0**16, 2.0**12, 2.0**8, 2.0**4, 1.0)
+_DROPPING = (torch.nn.modules.dropout._DropoutNd, torch.nn.MultiheadAttention, torch.nn.RNNBase)
+_DIVERGED = "The plain run's own outputs are not finite, so its numbers were not checked."
 
 
 class _Sample(NamedTuple):
@@ -45,6 +47,7 @@ class Reference:
     def __init__(self, calls: Sequence[KeptCall], max_error: float | None, rounding: float) -> None:
         self._calls = calls
         self.is_random = any(map(_draws_random_numbers, calls))
+        self._silenced = [_parts_to_silence(call) if self.is_random else [] for call in calls]
         self._plain = self._samples()
         noise = self._distances(self._samples(seed=1))
         self._moved: tuple[float | None, ...] = (None, None)
@@ -58,6 +61,8 @@ class Reference:
 
     def errors(self, *, scales_loss: bool) -> Errors:
         """Of the models as they are now."""
+        if any(each.outputs and not any(map(_has_numbers, each.outputs)) for each in self._plain):
+            return Errors(remark=_DIVERGED)
         samples = self._samples(scales_loss=scales_loss)
         for plain, sample in zip(self._plain, samples):
             if [each.shape for each in plain.outputs] != [each.shape for each in sample.outputs]:
@@ -84,9 +89,9 @@ class Reference:
 
     def _samples(self, seed: int = 0, *, scales_loss: bool = False) -> list[_Sample]:
         samples = []
-        for call in self._calls:
+        for call, silenced in zip(self._calls, self._silenced):
             for scale in _LOSS_SCALES if scales_loss else (1.0,):
-                with _undisturbed(call, seed), _without_dropout(call.model, self.is_random):
+                with _undisturbed(call, seed), _without_dropout(silenced):
                     sample = _sample(call, scale)
                 if not sample.infinite_gradients or sample.infinite_outputs:
                     break
@@ -104,8 +109,11 @@ class Reference:
 
 def _sample(call: KeptCall, scale: float) -> _Sample:
     output = call.again()
-    leaves = tree_flatten(output)[0]
-    tensors = [each for each in leaves if isinstance(each, torch.Tensor) and each.is_floating_point() and each.numel()]
+    found = tensors_in(output)
+    tensors = [each for each in found if each.is_floating_point() or each.is_complex()]
+    if not tensors:  # Labels or tokens are all there is to compare.
+        return _Sample([_spaced(each) for each in found], [], 0, 0)
+    tensors = [_real(each) for each in tensors]
     outputs, infinite = [_thinned(each) for each in tensors], _infinite(tensors)
     loss = loss_in(output)
     ends = [each for each in (tensors if loss is None else [loss]) if each.requires_grad]
@@ -113,10 +121,43 @@ def _sample(call: KeptCall, scale: float) -> _Sample:
     if not (ends and weights):
         return _Sample(outputs, [], infinite, 0)
     with torch.inference_mode(False), torch.autocast(call.device.type, enabled=False):
-        found = torch.autograd.grad(ends, weights, [_direction(each) * scale for each in ends], allow_unused=True)
-    gradients = [each.to_dense() for each in found if each is not None]
+        gradients = _gradients(ends, weights, [_direction(each) * scale for each in ends])
     joined = [torch.cat([_thinned(each) for each in gradients]) / scale] if gradients else []
     return _Sample(outputs, joined, infinite, _infinite(gradients))
+
+
+def _gradients(
+    ends: Sequence[torch.Tensor], weights: Sequence[torch.Tensor], directions: Sequence[torch.Tensor]
+) -> list[torch.Tensor]:
+    """`autograd.grad` runs none of the hooks that act on finished gradients, but reentrant checkpoints refuse it."""
+    found: Sequence[torch.Tensor | None]
+    if _has_reentrant_checkpoint(ends):
+        own = [weight.grad for weight in weights]
+        try:
+            for weight in weights:
+                weight.grad = None
+            torch.autograd.backward(ends, directions)
+            found = [weight.grad for weight in weights]
+        finally:
+            for weight, gradient in zip(weights, own):
+                weight.grad = gradient
+    else:
+        found = torch.autograd.grad(ends, weights, directions, allow_unused=True)
+    return [_real(each.to_dense()) for each in found if each is not None]
+
+
+def _real(tensor: torch.Tensor) -> torch.Tensor:
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def _has_reentrant_checkpoint(ends: Sequence[torch.Tensor]) -> bool:
+    waiting, met = [end.grad_fn for end in ends], set()
+    while waiting:
+        node = waiting.pop()
+        if node is not None and node not in met:
+            met.add(node)
+            waiting += (earlier for earlier, _ in node.next_functions)
+    return any(type(node).__name__ == "CheckpointFunctionBackward" for node in met)
 
 
 def _direction(output: torch.Tensor) -> torch.Tensor:
@@ -129,9 +170,16 @@ def _direction(output: torch.Tensor) -> torch.Tensor:
 
 def _thinned(tensor: torch.Tensor) -> torch.Tensor:
     """Evenly spaced values, scaled so that their norm stands for the whole tensor's."""
-    stride = tensor.numel() // _MOST_VALUES | 1
-    positions = torch.arange(0, tensor.numel(), stride, device=tensor.device)
-    return tensor.detach().take(positions).cpu().double() * math.sqrt(stride)
+    return _spaced(tensor).double() * math.sqrt(_spacing(tensor))
+
+
+def _spaced(tensor: torch.Tensor) -> torch.Tensor:
+    positions = torch.arange(0, tensor.numel(), _spacing(tensor), device=tensor.device)
+    return tensor.detach().take(positions).cpu()
+
+
+def _spacing(tensor: torch.Tensor) -> int:
+    return tensor.numel() // _MOST_VALUES | 1
 
 
 def _size(samples: Sequence[_Sample], part: str) -> float:
@@ -139,14 +187,20 @@ def _size(samples: Sequence[_Sample], part: str) -> float:
     return math.sqrt(sum(float(tensor[tensor.isfinite()].square().sum()) for tensor in tensors))
 
 
+def _has_numbers(tensor: torch.Tensor) -> bool:
+    return bool(tensor.isfinite().any())
+
+
 def _infinite(tensors: Sequence[torch.Tensor]) -> int:
     return sum(tensor.numel() - int(tensor.isfinite().sum()) for tensor in tensors)
 
 
 def _distance(plain: torch.Tensor, other: torch.Tensor) -> float:
-    """Relative, in the L2 norm. A mask's infinities are left out."""
+    """Relative, in the L2 norm. A mask's infinities are left out. Of labels, the share that differ."""
     if plain.shape != other.shape:
         return 1.0
+    if not plain.is_floating_point():
+        return float((plain != other).double().mean())
     kept = plain.isfinite() & other.isfinite()
     size, difference = float(plain[kept].norm()), float((plain[kept] - other[kept]).norm())
     return difference / size if size else float(difference > 0)
@@ -202,13 +256,31 @@ def _rounded(calls: Sequence[KeptCall], rounding: float) -> Iterator[None]:
         yield
 
 
+def _parts_to_silence(call: KeptCall) -> list[torch.nn.Module]:
+    """All but batch norms, since any part may drop out by itself; unless the model then does another job.
+
+    A detector returns losses in training mode, and boxes otherwise.
+    """
+
+    def shapes(silenced: Sequence[torch.nn.Module]) -> list[torch.Size]:
+        with _undisturbed(call, 0), _without_dropout(silenced):
+            return [each.shape for each in tensors_in(call.again())]
+
+    parts = [part for part in call.model.modules() if not isinstance(part, torch.nn.modules.batchnorm._NormBase)]
+    in_training = shapes([])
+    with suppress(Exception):
+        if shapes(parts) == in_training:
+            return parts
+    return [part for part in parts if isinstance(part, _DROPPING) or "Drop" in type(part).__name__]
+
+
 @contextmanager
-def _without_dropout(model: torch.nn.Module, is_random: bool) -> Iterator[None]:
+def _without_dropout(parts: Sequence[torch.nn.Module]) -> Iterator[None]:
     """Dropout draws other masks in another type or kernel, whatever the seed."""
     with ExitStack() as undo:
-        for part in model.modules() if is_random else ():
+        for part in parts:
             if isinstance(part, torch.nn.RNNBase):  # cuDNN's has a backward pass only in training mode.
                 undo.enter_context(replaced(part, "dropout", 0.0))
-            elif not isinstance(part, torch.nn.modules.batchnorm._NormBase):
+            else:
                 undo.enter_context(replaced(part, "training", False))
         yield

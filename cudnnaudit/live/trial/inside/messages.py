@@ -30,7 +30,7 @@ class SeenModel(NamedTuple):
     place: str
     """The file and line of its call."""
     output: str = "tensor"
-    """`tensor`; `loss` for a structure that holds one; else `structure`."""
+    """`tensor`; `loss` for a structure that holds one; `dataclass` for one that holds such; else `structure`."""
     is_fp32: bool = True
     """Its weights are, and no autocast encloses it."""
     is_compiled: bool = False
@@ -40,6 +40,12 @@ class SeenModel(NamedTuple):
     """The paths of large linear layers whose sizes are no multiples of 8."""
     attention_switch: str = ""
     """`transformers` or `timm`, where that library's fused attention is off."""
+    forward_is_method: bool = True
+    """It is not that of a compiled or scripted module, nor a function that the program put there."""
+    function: str = ""
+    """That of the user's in which `name` holds. Empty at the top level."""
+    has_torch: bool = True
+    """Whether `torch` is imported there."""
 
 
 class SeenLoader(NamedTuple):
@@ -86,6 +92,7 @@ class Order(NamedTuple):
     code: str = ""
     compiling: str = ""
     """Code that follows the other."""
+    after_compiling: str = ""
     scales_loss: bool = False
     fuses_optimizers: bool = False
     workers: int | None = None

@@ -64,7 +64,7 @@ def _seen(call: KeptCall) -> SeenModel:
     image_dims = {weight.dim() for weight in (*model.parameters(), *model.buffers()) if weight.dim() in (4, 5)}
     has_convolutions = any(isinstance(part, torch.nn.modules.conv._ConvNd) for part in parts.values())
     return SeenModel(
-        name=call.name,
+        name=call.naming.expression,
         kind=type(model).__name__,
         place=call.place,
         output=call.output_kind,
@@ -73,6 +73,9 @@ def _seen(call: KeptCall) -> SeenModel:
         image_dims=image_dims.pop() if has_convolutions and len(image_dims) == 1 else 0,
         odd_linears=tuple(path for path, part in parts.items() if _is_odd_linear(part)),
         attention_switch=_attention_switch(model),
+        forward_is_method=inspect.ismethod(model.forward) and model.forward.__self__ is model,
+        function=call.naming.function,
+        has_torch=call.naming.has_torch,
     )
 
 
