@@ -129,7 +129,7 @@ def tune_program(command: Sequence[str], options: TuneOptions) -> Tuning:
             found = Trials(None, notes=("The budget ended before the first trial; raise --budget.",))
         except KeyboardInterrupt:
             found = Trials(None, is_interrupted=True)
-    return _result(found, untried, withheld=runner.withheld)
+    return _result(found, untried, withheld=runner.withheld, notes=runner.notes)
 
 
 def _audited(

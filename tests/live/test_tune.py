@@ -320,3 +320,31 @@ def test_a_detector_is_checked_on_its_losses_and_not_on_its_boxes():
     model = Detector(nn.Linear(64, 64), nn.Dropout())
     (trial,) = tuning.tune_function(training(model, torch.randn(512, 64))[0], model, options("bfloat16")).trials
     assert trial.failure is None
+
+
+EPOCHS = """
+import sys, time, torch
+
+next(each for name, each in sys.modules.items() if name.endswith("hook.steps"))._PATIENCE_SECONDS = 0.01
+net, data = torch.nn.Linear(8, 8), torch.ones(8)
+for _ in range(5):
+    net(data)
+optimizer = torch.optim.SGD(net.parameters(), lr=1e-3)
+for _ in range(6):
+    for _ in range(12):
+        time.sleep(0.005)
+        net(data).mean().backward()
+        optimizer.step()
+    for _ in range(100):
+        time.sleep(0.001)
+        net(data)
+"""
+
+
+def test_only_training_is_timed_in_a_short_program_that_validates_before_and_between(program, tmp_path):
+    (tmp_path / "train.py").write_text(EPOCHS)
+    (tmp_path / "shadow").mkdir()
+    with processes.ProgramRunner(program, str(tmp_path / "shadow"), time.monotonic() + 200, needs_gpu=False) as runner:
+        assert runner.survey().trains
+        assert min(runner.run(Order("pass")).rounds_us) >= 5000
+    assert "ends after few steps" in runner.notes[0]

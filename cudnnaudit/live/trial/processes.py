@@ -13,7 +13,16 @@ from typing import Any
 from cudnnaudit.live.capture.hooked import HookedProgram, hooked
 from cudnnaudit.live.hook.channel import Topic
 from cudnnaudit.live.hook.request import Request
-from cudnnaudit.live.trial.inside.messages import CRASH, SURVEY, Order, Survey, Timed, order_name, result_name
+from cudnnaudit.live.trial.inside.messages import (
+    CRASH,
+    SURVEY,
+    TRAINING_SURVEY,
+    Order,
+    Survey,
+    Timed,
+    order_name,
+    result_name,
+)
 from cudnnaudit.live.trial.search import OutOfTimeError
 from cudnnaudit.live.trial.trackers import without_trackers
 
@@ -24,6 +33,12 @@ _PATIENCE_FACTOR = 10
 """A trial that does not compile hangs if it takes that much longer than the plain step's measurement did."""
 _COMPILE_PATIENCE_SECONDS = 150.0
 """Or half of what is left of the budget, if that is more."""
+_LONGEST_VALIDATION_SECONDS = 60.0
+"""After that, training may be over for good, and a new start is the quicker way to more steps."""
+_BRIEF = "The program ends after few steps, so the trials were timed on fewer than usual, with more noise."
+_TRAINS_LATER = (
+    "The program goes on to train, but only the inference before that was tuned; skip it to tune the training."
+)
 
 
 class ProgramEndedError(Exception):
@@ -40,6 +55,9 @@ class ProgramRunner:
         self._running: HookedProgram | None = None
         self._surveys: dict[bool, Survey] = {}
         self._autotunes, self._number = False, 0
+        self._training_survey: Survey | None = None
+        self._trains: bool | None = None
+        self._is_brief = False
         self._plain_seconds: float | None = None
         self.withheld: dict[str, None] = {}
 
@@ -52,7 +70,16 @@ class ProgramRunner:
     def survey(self) -> Survey:
         """Raises `ProgramEndedError`."""
         self._start(autotunes=False)
-        return self._surveys[False]
+        if not self._surveys[False].trains:
+            self.run(Order())  # A program may evaluate its model before it trains it.
+        seen = self._training_survey or self._surveys[False]
+        self._trains = seen.trains
+        return seen
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [_BRIEF] if self._is_brief else []
+        return [*notes, _TRAINS_LATER] if self._training_survey and self._trains is False else notes
 
     def run(self, order: Order, *, autotunes: bool = False) -> Timed:
         is_fresh = self._running is None or autotunes != self._autotunes or not self._number
@@ -64,7 +91,11 @@ class ProgramRunner:
             timed = self._carry_out(order)
         except ProgramEndedError as error:
             had_crashed = self._running is not None and self._running.channel.notice(CRASH)
+            has_run_out = self._running is not None and not (had_crashed or self._running.program.failure)
             self._end()
+            if is_fresh and has_run_out and not self._is_brief:
+                self._is_brief = True
+                return self.run(order, autotunes=autotunes)
             # Its steps may simply have run out, or an earlier trial may have spoilt it.
             if not is_fresh and (order.is_plain or not had_crashed):
                 return self.run(order, autotunes=autotunes)
@@ -101,7 +132,9 @@ class ProgramRunner:
     def _carry_out(self, order: Order) -> Timed:
         assert self._running
         start = time.monotonic()
-        self._running.channel.post(order_name(self._number), order)
+        self._running.channel.post(
+            order_name(self._number), order._replace(trains=self._trains, is_brief=self._is_brief)
+        )
         patience = None
         if order.compiling:
             patience = max(_COMPILE_PATIENCE_SECONDS, (self._deadline - start) / 2)
@@ -118,18 +151,27 @@ class ProgramRunner:
 
     def _awaited(self, name: str, patience: float | None = None) -> Any:
         """The notice of that name; None once patience is lost."""
-        running, start = self._running, time.monotonic()
+        running = self._running
+        start = last_at_work = time.monotonic()
         assert running
         while True:
             is_running = running.runs_on() and not running.having(Topic.DONE)
             if running.program.was_signalled:
                 raise KeyboardInterrupt
+            if not self._training_survey and (training := running.channel.notice(TRAINING_SURVEY)):
+                self._training_survey = Survey.of(training)
             if (notice := running.channel.notice(name)) is not None:
                 return notice
             if not is_running:
                 raise ProgramEndedError(_how_it_ended(running))
             if time.monotonic() > self._deadline + _OVERTIME_SECONDS:
                 raise OutOfTimeError
+            if not running.having(Topic.ASIDE):
+                last_at_work = time.monotonic()
+            elif time.monotonic() - last_at_work > _LONGEST_VALIDATION_SECONDS:
+                raise ProgramEndedError(f"the program made no training step for {_LONGEST_VALIDATION_SECONDS:.0f} s")
+            else:
+                start = time.monotonic()
             if patience and time.monotonic() - start > patience:
                 return None
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-SURVEY, CRASH = "survey", "crash"
-"""The names of notices. Orders and their results are numbered."""
+SURVEY, TRAINING_SURVEY, CRASH = "survey", "training-survey", "crash"
+"""The names of notices. The two surveys differ if inference comes first. Orders and their results are numbered."""
 
 
 def order_name(number: int) -> str:
@@ -101,6 +101,10 @@ class Order(NamedTuple):
     rounding: float = 2.0**-11
     """The largest relative error of one value in its type: TF32's and FP16's, unless it is BF16."""
     only_checks: bool = False
+    trains: bool | None = None
+    """The kind of step that it is for. None for whichever runs."""
+    is_brief: bool = False
+    """The program has too few steps for whole rounds."""
 
     @property
     def is_plain(self) -> bool:

@@ -8,15 +8,16 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from types import TracebackType
+from typing import Any
 
 import torch
 
 from ...hook.calls import CallFollower
-from ...hook.channel import Channel
+from ...hook.channel import Channel, Topic
 from ...hook.request import Request
 from .capture import capturing, stepping_optimizers
 from .loaders import LoaderFollower
-from .messages import CRASH, SURVEY, Order, order_name, result_name
+from .messages import CRASH, SURVEY, TRAINING_SURVEY, Order, order_name, result_name
 from .places import why_failed
 from .surveying import survey
 from .testbed import Testbed
@@ -30,6 +31,8 @@ class TrialPhases:
         self._loaders = LoaderFollower()
         self._loaders.install()
         self._number = 0
+        self._optimizers: list[Any] = []
+        self._training: Generator[None, None, None] | None = None
         self._on_gpu_since = time.perf_counter()
         self.notes: list[str] = []
         torch.cuda._lazy_call(self._note_gpu)  # type: ignore[no-untyped-call]
@@ -37,17 +40,49 @@ class TrialPhases:
             torch.backends.cudnn.benchmark = True
 
     def run(self) -> Generator[None, None, None]:
-        self._loaders.begin_count()
-        with capturing(self._outermost()) as calls, stepping_optimizers() as optimizers:
+        """It is begun anew whenever the steps are of another kind. A trial on training outlasts a validation."""
+        if self._training:
+            with stepping_optimizers() as optimizers:
+                yield
+            if not optimizers:
+                yield from self._stand_aside()
+            if any(each not in self._optimizers for each in optimizers):  # A rarer one now ends the step.
+                self._training.close()
+                self._training = None
+        if not self._training:
+            self._loaders.begin_count()
+            with capturing(self._outermost()) as calls, stepping_optimizers() as self._optimizers:
+                yield
+            seen = survey(calls, self._optimizers, self._loaders.end_count(), time.perf_counter() - self._on_gpu_since)
+            self._channel.post(SURVEY, seen)
+            trials = self._trials(Testbed(calls, self._optimizers, self._loaders, self._unfollowed), seen.trains)
+            if not seen.trains:
+                yield from trials
+            self._channel.post(TRAINING_SURVEY, seen)
+            self._training = trials
+        for _ in self._training:
             yield
-        seen = survey(calls, optimizers, self._loaders.end_count(), time.perf_counter() - self._on_gpu_since)
-        self._channel.post(SURVEY, seen)
-        testbed = Testbed(calls, optimizers, self._loaders, self._unfollowed)
+
+    def _trials(self, testbed: Testbed, trains: bool) -> Generator[None, None, None]:
         sys.excepthook = self._tell_of_crash
         while True:
-            timed = yield from testbed.run(self._next_order())
+            order = self._next_order()
+            if order.trains and not trains:
+                yield from self._stand_aside()
+            if order.trains is False and trains:
+                os._exit(0)  # The steps that it is for are over, until the program is started again.
+            timed = yield from testbed.run(order)
             self._channel.post(result_name(self._number), timed)
             self._number += 1
+
+    def _stand_aside(self) -> Generator[None, None, None]:
+        """Until the steps change their kind again."""
+        self._channel.send(Topic.ASIDE, True)
+        try:
+            while True:
+                yield
+        finally:
+            self._channel.send(Topic.ASIDE, False)
 
     def _note_gpu(self) -> None:
         self._on_gpu_since = time.perf_counter()

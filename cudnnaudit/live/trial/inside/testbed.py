@@ -26,6 +26,8 @@ _MOST_WARM_STEPS = 30
 _DRAIN_SECONDS = 3.0
 _ROUND_SECONDS = 0.08
 _MOST_ROUND_STEPS = 40
+_BRIEF_ROUND_STEPS = 3
+"""With these, a program of 30 steps lasts through one trial."""
 _ROUNDS, _SLOW_ROUNDS = 7, 3
 _SLOW_ROUND_SECONDS = 0.5
 _LEAST_BACKLOG = 0.25
@@ -47,7 +49,7 @@ class Testbed:
     def run(self, order: Order) -> Generator[None, None, Timed]:
         try:
             with ExitStack() as undo:
-                return (yield from (self._timed() if order.is_plain else self._tried(order, undo)))
+                return (yield from (self._timed(order) if order.is_plain else self._tried(order, undo)))
         except Exception as error:
             return Timed(failure=why_failed(error))
         finally:
@@ -73,7 +75,7 @@ class Testbed:
         if not (errors.wrong or order.only_checks):
             if order.workers is not None and self._loaders:
                 undo.enter_context(self._loaders.with_workers(order.workers))
-            timed = yield from self._timed(start)
+            timed = yield from self._timed(order, start)
         return timed._replace(
             output_error=errors.output,
             gradient_error=errors.gradient,
@@ -86,7 +88,7 @@ class Testbed:
         with self._unfollowed():
             return reference.errors(scales_loss=order.scales_loss) if reference else Errors()
 
-    def _timed(self, start: float | None = None) -> Generator[None, None, Timed]:
+    def _timed(self, order: Order, start: float | None = None) -> Generator[None, None, Timed]:
         prefetch = self._loaders.prefetch if self._loaders else Prefetch()
         warm_steps, estimate = yield from _warmed()
         warmed_at = surroundings.drained_time()
@@ -94,7 +96,8 @@ class Testbed:
         on_gpu = surroundings.uses_gpu()
         if on_gpu:
             torch.cuda.reset_peak_memory_stats()
-        steps = prefetch.whole_bursts(min(math.ceil(_ROUND_SECONDS / estimate), _MOST_ROUND_STEPS), estimate)
+        most_steps = _BRIEF_ROUND_STEPS if order.is_brief else _MOST_ROUND_STEPS
+        steps = prefetch.whole_bursts(min(math.ceil(_ROUND_SECONDS / estimate), most_steps), estimate)
         rounds = _SLOW_ROUNDS if steps * estimate > _SLOW_ROUND_SECONDS else _ROUNDS
         rounds_us, backlog_us = yield from _rounds_us(rounds, steps, on_gpu=on_gpu)
         setup_s = None if start is None else max(warmed_at - start - warm_steps * min(rounds_us) / 1e6, 0)
