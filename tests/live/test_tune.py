@@ -348,3 +348,11 @@ def test_only_training_is_timed_in_a_short_program_that_validates_before_and_bet
         assert runner.survey().trains
         assert min(runner.run(Order("pass")).rounds_us) >= 5000
     assert "ends after few steps" in runner.notes[0]
+
+
+def test_an_average_of_the_weights_is_left_as_it_was():
+    model = Net()
+    train, average = training(model)[0], torch.optim.swa_utils.AveragedModel(model)
+    before = copy.deepcopy(average.state_dict())
+    tuning.tune_function(lambda: (train(), average.update_parameters(model)), model, options("pad"))
+    torch.testing.assert_close(average.state_dict(), before, rtol=0, atol=0)

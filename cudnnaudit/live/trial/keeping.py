@@ -7,7 +7,7 @@ import gc
 import random
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -18,7 +18,7 @@ from cudnnaudit.live.trial.inside.capture import stepping_optimizers
 
 @contextmanager
 def state_kept(models: Sequence[torch.nn.Module]) -> Iterator[None]:
-    """Weights, gradients, optimizers with their schedulers and scalers, random state, and PyTorch's switches."""
+    """Weights, their averages, gradients, optimizers with schedulers and scalers, random state, and switches."""
     with ExitStack() as undo:
         keeper = _Keeper(undo)
         keeper.keep_random_state()
@@ -26,6 +26,7 @@ def state_kept(models: Sequence[torch.nn.Module]) -> Iterator[None]:
         for model in models:
             keeper.keep_model(model)
         keeper.keep_schedules()
+        keeper.keep_averages(models)
         undo.enter_context(stepping_optimizers(keeper.keep_optimizer))
         yield
 
@@ -67,6 +68,16 @@ class _Keeper:
             if issubclass(type(each), kinds):
                 self._keep_members(vars(each))
 
+    def keep_averages(self, models: Sequence[torch.nn.Module]) -> None:
+        """Nothing leads from a model to its EMA or target network either. Any tensor of a weight's shape may be one's."""
+        shapes = {each.shape for model in models for each in (*model.parameters(), *model.buffers())}
+        shapes.add(torch.Size())  # Their counts of updates.
+        for each in gc.get_objects():
+            is_plain = type(each) in (torch.Tensor, torch.nn.Parameter) and each.layout is torch.strided
+            if is_plain and id(each) not in self._kept and not each.is_nested and each.shape in shapes:
+                with suppress(RuntimeError):  # It has no values: a meta tensor, or a CUDA graph's old output.
+                    self._undo.callback(_write_back_if_changed, each, each.detach().to("cpu", copy=True))
+
     def _keep_members(self, members: dict[str, Any]) -> None:
         self._keep_values(value for value in members.values() if isinstance(value, torch.Tensor))
         before = {
@@ -96,3 +107,10 @@ def _refill(members: dict[Any, Any], before: dict[Any, Any]) -> None:
 def _write_back(tensor: torch.Tensor, values: torch.Tensor) -> None:
     with torch.inference_mode():
         tensor.data.copy_(values)
+
+
+def _write_back_if_changed(tensor: torch.Tensor, values: torch.Tensor) -> None:
+    """It may be a mapped file that cannot be written, or have lost its values meanwhile."""
+    with suppress(RuntimeError):
+        if not torch.allclose(tensor.detach().cpu(), values, rtol=0, atol=0, equal_nan=True):
+            _write_back(tensor, values)
