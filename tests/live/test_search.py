@@ -214,3 +214,14 @@ def test_the_code_fits_what_runs_the_loop(harness, name, expected):
     assert [words for words in expected if words not in code] == []
     assert ("autocast" in code) == (not harness)
     compile(code, "pasted", "exec")
+
+
+def test_lightning_is_not_given_a_fused_optimizer_that_it_refuses_to_clip():
+    seen = SEEN._replace(harness="lightning", lightning_clips=True)
+    assert chosen(None, seen, only="bfloat16 fused-optimizer") == ({"bfloat16"}, ["fused-optimizer"])
+
+
+def test_the_trainer_is_not_told_to_compile_where_that_would_bring_tf32():
+    seen = SEEN._replace(harness="trainer")
+    code = to_paste([each.alteration for each in choose(None, seen, Wishes.of("compile", None))[0]], seen)
+    assert "torch.compile(" in code and "torch_compile" not in code

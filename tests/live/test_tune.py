@@ -356,3 +356,26 @@ def test_an_average_of_the_weights_is_left_as_it_was():
     before = copy.deepcopy(average.state_dict())
     tuning.tune_function(lambda: (train(), average.update_parameters(model)), model, options("pad"))
     torch.testing.assert_close(average.state_dict(), before, rtol=0, atol=0)
+
+
+def test_under_lightning_the_whole_step_is_tried_in_half_precision():
+    """As its `precision` argument has it, which makes `.numpy()` fail here."""
+
+    class Lit(nn.Linear):
+        device = torch.device("cpu")
+        validation_step = test_step = predict_step = print
+
+        def training_step(self):
+            (self(torch.ones(8, 8)) @ torch.ones(8, 8)).detach().numpy()
+
+    lit, trainers = Lit(8, 8), {"__name__": "lightning.pytorch.trainer.trainer"}
+    exec("def fit(self): self.lightning_module.training_step()", trainers)
+    trainer = types.SimpleNamespace(lightning_module=lit)
+    (trial,) = tuning.tune_function(lambda: trainers["fit"](trainer), lit, options("bfloat16")).trials
+    assert "before `.numpy()`" in trial.failure
+
+
+def test_a_forward_with_its_own_autocast_is_in_mixed_precision_already():
+    model = Net()
+    model.forward = torch.autocast("cpu", torch.bfloat16)(model.forward)
+    assert tuning.tune_function(training(model)[0], model, options("mixed-precision")).trials == ()

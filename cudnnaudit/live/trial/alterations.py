@@ -131,7 +131,8 @@ def tf32() -> Alteration:
 def autocast(seen: Survey, dtype: str) -> Alteration:
     """It ends with the model, whose outputs return to FP32: some losses refuse autocast, and NumPy refuses BF16."""
 
-    cast = [model for model in seen.models if model.is_fp32 and model.output != "loss"]
+    # Lightning's argument casts nothing back, so its trial must not either.
+    cast = [model for model in seen.models if model.is_fp32 and model.output != "loss" and seen.harness != LIGHTNING]
 
     def for_model(model: SeenModel, name: str) -> list[str]:
         wrapper = f'torch.autocast("{seen.device}", torch.{dtype})({{}})'
@@ -196,7 +197,8 @@ def fused_attention(*, has_fallbacks: bool) -> Alteration:
 def fused_optimizer(seen: Survey) -> Alteration:
     built = " and ".join(f"torch.optim.{kind}(..., fused=True)" for kind in seen.unfused_optimizers)
     by_hand = f"Build the optimizer with {built}."
-    return Alteration(FUSED_OPTIMIZER, by_hand=by_hand, arguments={TRAINER: 'optim="adamw_torch_fused"'})
+    arguments = {TRAINER: 'optim="adamw_torch_fused"'} if seen.unfused_optimizers == ("AdamW",) else {}
+    return Alteration(FUSED_OPTIMIZER, by_hand=by_hand, arguments=arguments)
 
 
 def more_workers(seen: Survey) -> int:

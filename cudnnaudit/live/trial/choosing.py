@@ -24,6 +24,7 @@ from cudnnaudit.remedies.autotune import AUTOTUNE
 from cudnnaudit.remedies.compile import COMPILE
 from cudnnaudit.remedies.cuda_graphs import CUDA_GRAPHS
 from cudnnaudit.remedies.fused_attention import FUSED_ATTENTION
+from cudnnaudit.remedies.fused_optimizer import FUSED_OPTIMIZER
 from cudnnaudit.remedies.loader_workers import LOADER_WORKERS
 from cudnnaudit.remedies.pinned_memory import PINNED_MEMORY
 
@@ -121,7 +122,7 @@ def _offers(audit: Audit | None, seen: Survey) -> Iterator[Offer]:
         has_switch = any(model.attention_switch for model in seen.models)
         alteration = alterations.fused_attention(has_fallbacks=bool(fallbacks) or not has_switch)
         yield Offer(alteration, bool(fallbacks) or has_switch, not waits_for_data)
-    if seen.unfused_optimizers:
+    if seen.unfused_optimizers and not seen.lightning_clips:
         is_promising = waits_for_launches or share(is_of_optimizer) > _WORTH_A_TRIAL / 2
         yield Offer(alterations.fused_optimizer(seen), is_promising, not waits_for_data)
     if has_images and not seen.autotunes and seen.device == "cuda":
@@ -147,6 +148,11 @@ def _of_loader(seen: Survey, share: Callable[[Idle], float]) -> Iterator[Offer]:
 def _untried(audit: Audit | None, seen: Survey, chosen: Collection[Offer], wishes: Wishes) -> Iterator[Untried]:
     """The audit's advice, and what `only` names, that no trial covers."""
     covered = {name for each in chosen for name in (each.alteration.remedy.name, each.alteration.dtype)}
+    if seen.unfused_optimizers and seen.lightning_clips and wishes.allows(alterations.fused_optimizer(seen)):
+        covered.add(FUSED_OPTIMIZER.name)
+        yield Untried(
+            FUSED_OPTIMIZER.name, "in mixed precision, Lightning refuses to clip a fused optimizer's gradients"
+        )
     for name in sorted(wishes.only - covered - wishes.without):
         yield Untried(name, "it does not apply to this program or GPU, or is in use already")
     for advice in audit.advice if audit and not wishes.only else ():

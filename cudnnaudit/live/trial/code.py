@@ -34,6 +34,7 @@ def order_for(alterations: Iterable[Alteration], seen: Survey, max_error: float 
         compiling=_with_imports(_lines([each for each in own if each.compiles], seen.models, names)),
         after_compiling=_last_lines(own, seen.models, names),
         scales_loss=any(each.dtype == "float16" for each in own),
+        lightning_dtype=next((each.dtype for each in own if each.dtype and seen.harness == LIGHTNING), None),
         fuses_optimizers=any(each.remedy is FUSED_OPTIMIZER for each in own),
         workers=next((each.workers for each in own if each.workers is not None), None),
         max_error=max_error,
@@ -44,6 +45,9 @@ def order_for(alterations: Iterable[Alteration], seen: Survey, max_error: float 
 def to_paste(alterations: Iterable[Alteration], seen: Survey) -> str:
     ordered = in_order(alterations)
     as_arguments = [each for each in ordered if seen.harness in each.arguments]
+    if seen.tf32_is_off and not any(each.remedy.changes_numerics for each in ordered):
+        # The Trainer's `torch_compile` switches TF32 on as well.
+        as_arguments = [each for each in as_arguments if not each.compiles]
     rest = [each for each in ordered if each not in as_arguments]
     names = [model.name or ("model" if len(seen.models) == 1 else f"the_{model.kind}") for model in seen.models]
     parts: list[str] = []

@@ -50,6 +50,15 @@ def switches_kept() -> Iterator[None]:
 
 
 @contextmanager
+def steps_autocast(lightning_module: Any, dtype: torch.dtype) -> Iterator[None]:
+    with ExitStack() as undo:
+        for name in ("training_step", "validation_step", "test_step", "predict_step"):
+            step = torch.autocast(lightning_module.device.type, dtype)(getattr(lightning_module, name))
+            undo.enter_context(replaced(lightning_module, name, step))
+        yield
+
+
+@contextmanager
 def _ordinary_tensors() -> Iterator[None]:
     """A step may end within the program's `inference_mode`, whose tensors could never be weights."""
     with torch.inference_mode(False), torch.no_grad():

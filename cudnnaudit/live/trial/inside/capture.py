@@ -27,7 +27,7 @@ class KeptCall:
         self.needs_grad, self._is_inference = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
         self.autocast_dtype = _autocast_dtype(self.device.type)
         self.place, self.naming = place_of(frame), naming_of(model, frame)
-        self.harness = _harness(frame)
+        self.harness, self.lightning = _harness(frame)
         self.output_kind = "tensor"
         self._inputs = _copied((arguments, options))
 
@@ -108,15 +108,16 @@ def _autocast_dtype(device: str) -> torch.dtype | None:
     return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else None
 
 
-def _harness(frame: FrameType | None) -> str:
+def _harness(frame: FrameType | None) -> tuple[str, Any]:
+    """What runs the loop; and Lightning's trainer."""
     while frame is not None:
         module = frame.f_globals.get("__name__", "")
-        if module.startswith(("lightning.pytorch.", "pytorch_lightning.")):
-            return "lightning"
+        if module in ("lightning.pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer"):
+            return "lightning", frame.f_locals.get("self")
         if module == "transformers.trainer":
-            return "trainer"
+            return "trainer", None
         frame = frame.f_back
-    return ""
+    return "", None
 
 
 @contextmanager

@@ -69,6 +69,8 @@ class Survey(NamedTuple):
     loader: SeenLoader | None = None
     harness: str = ""
     """`lightning` or `trainer`, where one of them runs the loop."""
+    lightning_clips: bool = False
+    """Lightning clips the gradients."""
     tf32_is_off: bool = False
     autotunes: bool = False
     cores: int = 1
@@ -94,6 +96,8 @@ class Order(NamedTuple):
     """Code that follows the other."""
     after_compiling: str = ""
     scales_loss: bool = False
+    lightning_dtype: str | None = None
+    """Of an autocast round Lightning's whole step, loss included, as its `precision` argument makes one."""
     fuses_optimizers: bool = False
     workers: int | None = None
     """With a number, the loader has that many, and pins its batches."""

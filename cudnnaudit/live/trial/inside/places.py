@@ -11,6 +11,8 @@ from types import FrameType
 
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _LIBRARIES = (_OURS, sysconfig.get_path("stdlib"))
+_FRAMEWORKS = ("torch.", "lightning.", "pytorch_lightning.", "transformers.", "accelerate.")
+"""They are not the user's code, wherever they are installed."""
 _HINTS = {
     "view size is not compatible": "use `.reshape` in place of `.view`",
     "unsafe to autocast": "use `binary_cross_entropy_with_logits`",
@@ -23,7 +25,7 @@ _LONGEST_MESSAGE = 240
 
 def _is_users(frame: FrameType) -> bool:
     """What torch.compile generates lies in a cache folder, but is named as a module of torch's."""
-    if str(frame.f_globals.get("__name__")).startswith("torch."):
+    if str(frame.f_globals.get("__name__")).startswith(_FRAMEWORKS):
         return False
     path = frame.f_code.co_filename
     return not (path.startswith((*_LIBRARIES, "<")) or "site-packages" in path or "dist-packages" in path)

@@ -29,6 +29,7 @@ def survey(calls: Sequence[KeptCall], optimizers: Sequence[Any], loader: SeenLoa
         unfused_optimizers=tuple(dict.fromkeys(type(each).__name__ for each in optimizers if can_fuse(each))),
         loader=loader,
         harness=next((call.harness for call in calls if call.harness), ""),
+        lightning_clips=any(getattr(call.lightning, "gradient_clip_val", None) for call in calls),
         tf32_is_off=matmul_precision() == "highest" or (on_gpu and cudnn_allows_tf32() is False),
         autotunes=bool(torch.backends.cudnn.benchmark),
         cores=len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
@@ -68,7 +69,7 @@ def _seen(call: KeptCall) -> SeenModel:
         kind=type(model).__name__,
         place=call.place,
         output=call.output_kind,
-        is_fp32=types <= {torch.float32} and call.autocast_dtype is None,
+        is_fp32=types <= {torch.float32} and call.autocast_dtype is None and not _has_own_autocast(model),
         is_compiled=any(map(_is_compiled, parts.values())),
         image_dims=image_dims.pop() if has_convolutions and len(image_dims) == 1 else 0,
         odd_linears=tuple(path for path, part in parts.items() if _is_odd_linear(part)),
@@ -77,6 +78,15 @@ def _seen(call: KeptCall) -> SeenModel:
         function=call.naming.function,
         has_torch=call.naming.has_torch,
     )
+
+
+def _has_own_autocast(model: torch.nn.Module) -> bool:
+    """Its `forward` is decorated with one, as Accelerate and the Trainer do it. This is the mark that that leaves."""
+
+    def is_marked(function: object) -> bool:
+        return hasattr(function, "__script_unsupported")
+
+    return is_marked(inspect.unwrap(model.forward, stop=is_marked))
 
 
 def _is_compiled(module: torch.nn.Module) -> bool:

@@ -13,7 +13,7 @@ import torch
 
 from ...hook import surroundings
 from ...hook.warmup import Prefetch
-from .applying import applied
+from .applying import applied, steps_autocast
 from .capture import KeptCall
 from .checking import Errors, Reference
 from .loaders import LoaderFollower
@@ -45,6 +45,7 @@ class Testbed:
         """Within `unfollowed`, a model's call is no step of the program."""
         self._calls, self._optimizers, self._loaders, self._unfollowed = calls, optimizers, loaders, unfollowed
         self._models = [call.model for call in calls]
+        self._lightning_modules = {call.lightning.lightning_module for call in calls if call.lightning}
 
     def run(self, order: Order) -> Generator[None, None, Timed]:
         try:
@@ -69,6 +70,8 @@ class Testbed:
                 errors = self._errors(reference, order)
         start = surroundings.drained_time()
         undo.enter_context(applied(order, self._models, self._optimizers))
+        for module in self._lightning_modules if order.lightning_dtype else ():
+            undo.enter_context(steps_autocast(module, getattr(torch, str(order.lightning_dtype))))
         if not checks_uncompiled:
             errors = self._errors(reference, order)
         timed = Timed()
