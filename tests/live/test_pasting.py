@@ -1,12 +1,14 @@
 """The lines that `tune` prints, pasted into a program."""
 
 import copy
+import inspect
 import io
 import types
 
 import pytest
 
 from cudnnaudit.live.trial import alterations
+from cudnnaudit.live.trial.choosing import Wishes, choose
 from cudnnaudit.live.trial.code import to_paste
 from cudnnaudit.remedies.compile import COMPILE
 
@@ -86,3 +88,42 @@ def test_a_model_is_named_where_the_lines_run_once():
 def test_a_model_without_a_variable_is_named_by_its_holder(holder, name):
     held = holder(nn.Linear(8, 8))
     assert surveyed(eval(name), lambda: eval(name, {"held": held})(torch.ones(8))).models[0].name == name
+
+
+def test_attention_that_is_forced_to_math_is_freed_even_if_the_cell_runs_twice(monkeypatch):
+    back_ends, plain = [], nn.functional.scaled_dot_product_attention
+
+    def noted(*arguments, **options):
+        back_ends.append(torch.backends.cuda.flash_sdp_enabled())
+        return plain(*arguments, **options)
+
+    class Attending(nn.Linear):
+        def forward(self, x):
+            with nn.attention.sdpa_kernel(nn.attention.SDPBackend.MATH):
+                return nn.functional.scaled_dot_product_attention(x, x, x)
+
+    monkeypatch.setattr(nn.functional, "scaled_dot_product_attention", noted)
+    net, data, notebook = Attending(8, 8), torch.randn(2, 4, 8), {"torch": torch}
+    seen, expected = seen_as_net(net, lambda: net(data)), net(data)
+    (offer,), _ = choose(None, seen, Wishes.of("fused-attention", None))
+    for _ in range(2):
+        exec(to_paste([offer.alteration], seen), notebook)
+    torch.testing.assert_close(net(data), expected)
+    assert back_ends == [False, False, True]
+
+
+def test_eager_attention_is_found_within_another_module():
+    class Pretrained(nn.Sequential):
+        config = types.SimpleNamespace(_attn_implementation="eager")
+        set_attn_implementation = print
+
+    net = nn.Sequential(Pretrained(Pretrained(nn.Linear(8, 8))))
+    seen = seen_as_net(net, lambda: net(torch.ones(8)))
+    code = to_paste([alterations.fused_attention(has_fallbacks=False)], seen)
+    assert code.splitlines()[1:] == ['net[0].set_attn_implementation("sdpa")']
+
+
+def test_a_model_keeps_its_signature_while_it_is_surveyed():
+    net = nn.Linear(8, 8)
+    with capturing([net]):
+        assert list(inspect.signature(net.forward).parameters) == ["input"]

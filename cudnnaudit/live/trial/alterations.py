@@ -50,9 +50,8 @@ def pad_linears(model):
                 layer.forward = MethodType(forward, layer)
 """
 _FUSABLE_ATTENTION = """\
-plain_attention = torch.nn.functional.scaled_dot_product_attention
-
-def fusable_attention(query, key, value, attn_mask=None, *args, scale=None, enable_gqa=False, **kwargs):
+def fusable_attention(query, key, value, attn_mask=None, *args, scale=None, enable_gqa=False,
+                      plain=torch.nn.functional.scaled_dot_product_attention, **kwargs):
     if enable_gqa:
         key, value = (t.repeat_interleave(query.size(-3) // t.size(-3), -3) for t in (key, value))
     added, size, scale = max(4 - query.dim(), 0), value.size(-1), scale or query.size(-1) ** -0.5
@@ -60,10 +59,13 @@ def fusable_attention(query, key, value, attn_mask=None, *args, scale=None, enab
     q, k, v = (torch.nn.functional.pad(t, (0, -t.size(-1) % 8)) if t.size(-1) % 8 else t for t in (q, k, v))
     q, k, v = (t[(None,) * added] for t in (q, k, v))
     mask = attn_mask if attn_mask is None or attn_mask.stride(-1) == 1 else attn_mask.contiguous()
-    return plain_attention(q, k, v, mask, *args, scale=scale, **kwargs)[(0,) * added][..., :size]
+    {unforcing}return plain(q, k, v, mask, *args, scale=scale, **kwargs)[(0,) * added][..., :size]
 
 torch.nn.functional.scaled_dot_product_attention = fusable_attention
 """
+_WITH_ANY_BACK_END = """\
+with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+        """
 _FP32_OUTPUTS = """\
 def with_float32_outputs(forward):
     def cast(value):
@@ -179,19 +181,20 @@ def padding() -> Alteration:
     return Alteration(PAD, _PADDING, for_model)
 
 
-def fused_attention(*, has_fallbacks: bool) -> Alteration:
+def fused_attention(*, has_fallbacks: bool, forces_math: bool = False) -> Alteration:
     """`has_fallbacks`: calls of `scaled_dot_product_attention` went to its math back end."""
 
     def for_model(model: SeenModel, name: str) -> list[str]:
         if model.attention_switch == "timm":
             return [
-                f"for part in {name}.modules():",
-                '    if hasattr(part, "fused_attn"):',
-                "        part.fused_attn = True",
+                f"for submodule in {name}.modules():",
+                '    if hasattr(submodule, "fused_attn"):',
+                "        submodule.fused_attn = True",
             ]
-        return [f'{name}.set_attn_implementation("sdpa")'] if model.attention_switch else []
+        return [f'{name}{access}.set_attn_implementation("sdpa")' for access in model.eager_parts]
 
-    return Alteration(FUSED_ATTENTION, _FUSABLE_ATTENTION if has_fallbacks else "", for_model)
+    once = _FUSABLE_ATTENTION.format(unforcing=_WITH_ANY_BACK_END if forces_math else "")
+    return Alteration(FUSED_ATTENTION, once if has_fallbacks or forces_math else "", for_model)
 
 
 def fused_optimizer(seen: Survey) -> Alteration:

@@ -118,10 +118,15 @@ def _offers(audit: Audit | None, seen: Survey) -> Iterator[Offer]:
         if any(model.odd_linears for model in seen.models):
             yield for_kernels(alterations.padding(), convolutions < 1 - _WORTH_A_TRIAL or audit is None)
     fallbacks = [op for op in audit.work.operations if op.backend == MATH] if audit else []
-    if seen.models and (fallbacks or audit is None or any(model.attention_switch for model in seen.models)):
+    forces_math = any(model.forces_math for model in seen.models)
+    if seen.models and (
+        fallbacks or forces_math or audit is None or any(model.attention_switch for model in seen.models)
+    ):
         has_switch = any(model.attention_switch for model in seen.models)
-        alteration = alterations.fused_attention(has_fallbacks=bool(fallbacks) or not has_switch)
-        yield Offer(alteration, bool(fallbacks) or has_switch, not waits_for_data)
+        alteration = alterations.fused_attention(
+            has_fallbacks=bool(fallbacks) or not has_switch, forces_math=forces_math
+        )
+        yield Offer(alteration, bool(fallbacks) or has_switch or forces_math, not waits_for_data)
     if seen.unfused_optimizers and not seen.lightning_clips:
         is_promising = waits_for_launches or share(is_of_optimizer) > _WORTH_A_TRIAL / 2
         yield Offer(alterations.fused_optimizer(seen), is_promising, not waits_for_data)

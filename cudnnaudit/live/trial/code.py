@@ -16,6 +16,7 @@ _IMPORTS = {
     "is_dataclass(": "from dataclasses import fields, is_dataclass",
     "wraps(": "from functools import wraps",
     "MethodType(": "from types import MethodType",
+    "sdpa_kernel(": "from torch.nn.attention import SDPBackend, sdpa_kernel",
     "tree_map(": "from torch.utils._pytree import tree_map",
 }
 """By the sign that lines need one."""

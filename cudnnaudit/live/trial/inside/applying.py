@@ -10,7 +10,7 @@ import torch
 
 from .capture import replaced
 from .messages import Order, variable
-from .surveying import can_fuse, cudnn_allows_tf32, matmul_precision
+from .surveying import attention_of, can_fuse, cudnn_allows_tf32, matmul_precision
 
 
 @contextmanager
@@ -71,10 +71,8 @@ def _modules_kept(models: Sequence[torch.nn.Module]) -> Iterator[None]:
         for part in {id(part): part for model in models for part in model.modules()}.values():
             for name in ("forward", "fused_attn"):
                 undo.callback(_put_back, vars(part), name, vars(part).get(name))
-        for model in models:
-            implementation = getattr(getattr(model, "config", None), "_attn_implementation", None)
-            if implementation and hasattr(model, "set_attn_implementation"):
-                undo.callback(_set_attention, model, implementation)
+            if implementation := attention_of(part):
+                undo.callback(_set_attention, part, implementation)
         yield
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
+import functools
+import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from types import FrameType
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
@@ -28,7 +30,7 @@ class KeptCall:
         self.autocast_dtype = _autocast_dtype(self.device.type)
         self.place, self.naming = place_of(frame), naming_of(model, frame)
         self.harness, self.lightning = _harness(frame)
-        self.output_kind = "tensor"
+        self.output_kind, self.forces_math = "tensor", False
         self._inputs = _copied((arguments, options))
 
     def again(self) -> Any:
@@ -51,6 +53,7 @@ def capturing(models: Iterable[torch.nn.Module]) -> Iterator[list[KeptCall]]:
     depth = [0]
 
     def keeping(model: torch.nn.Module, forward: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(forward)  # `generate` and the Trainer pass only what its signature names.
         def keep_and_call(*arguments: Any, **options: Any) -> Any:
             earlier = kept.get(id(model))
             if depth[0] or (earlier and (earlier.needs_grad or not torch.is_grad_enabled())):
@@ -58,7 +61,8 @@ def capturing(models: Iterable[torch.nn.Module]) -> Iterator[list[KeptCall]]:
             call = kept[id(model)] = KeptCall(model, arguments, options, sys._getframe(1))
             depth[0] += 1
             try:
-                output = forward(*arguments, **options)
+                with _noting_forced_math(call):
+                    output = forward(*arguments, **options)
             finally:
                 depth[0] -= 1
             call.output_kind = kind_of(output)
@@ -71,6 +75,39 @@ def capturing(models: Iterable[torch.nn.Module]) -> Iterator[list[KeptCall]]:
             undo.enter_context(replaced(model, "forward", keeping(model, model.forward)))
         yield calls
     calls += kept.values()
+
+
+@contextmanager
+def _noting_forced_math(call: KeptCall) -> Iterator[None]:
+    functional, switches = torch.nn.functional, cast(Any, torch.backends.cuda)
+    attend = functional.scaled_dot_product_attention
+
+    def note_and_attend(*arguments: Any, **options: Any) -> Any:
+        call.forces_math |= not (switches.flash_sdp_enabled() or switches.mem_efficient_sdp_enabled())
+        return attend(*arguments, **options)
+
+    # Compiled code would see another function, and compile again.
+    with (
+        nullcontext()
+        if is_compiled(call.model)
+        else replaced(functional, "scaled_dot_product_attention", note_and_attend)
+    ):
+        yield
+
+
+def is_compiled(model: torch.nn.Module) -> bool:
+    """It, or any part."""
+    for part in model.modules():
+        forward = inspect.unwrap(getattr(part, "forward", part), stop=_is_compiled_function)
+        if _is_compiled_function(forward) or vars(part).get("_compiled_call_impl"):
+            return True
+        if hasattr(part, "_orig_mod") or isinstance(part, torch.jit.ScriptModule):
+            return True
+    return False
+
+
+def _is_compiled_function(function: object) -> bool:
+    return hasattr(function, "_torchdynamo_orig_callable")
 
 
 @contextmanager

@@ -40,6 +40,10 @@ class SeenModel(NamedTuple):
     """The paths of large linear layers whose sizes are no multiples of 8."""
     attention_switch: str = ""
     """`transformers` or `timm`, where that library's fused attention is off."""
+    eager_parts: tuple[str, ...] = ()
+    """For `transformers`, what follows the name to reach each such model: nothing, or as much as `.encoder`."""
+    forces_math: bool = False
+    """It calls `scaled_dot_product_attention` with the fused back ends switched off."""
     forward_is_method: bool = True
     """It is not that of a compiled or scripted module, nor a function that the program put there."""
     function: str = ""

@@ -54,7 +54,7 @@ def _expressions(model: torch.nn.Module, variables: Mapping[str, Any]) -> Iterat
 
 def _within(model: torch.nn.Module, name: str, value: Any) -> Iterator[str]:
     if issubclass(type(value), torch.nn.Module):  # `isinstance` would wake a lazy proxy.
-        yield from (name + _access(value, path) for path, part in value.named_modules() if part is model)
+        yield from (name + access_to(value, path) for path, part in value.named_modules() if part is model)
 
 
 def _members(value: object) -> list[tuple[str, object]]:
@@ -64,7 +64,7 @@ def _members(value: object) -> list[tuple[str, object]]:
         return []
 
 
-def _access(owner: Any, path: str) -> str:
+def access_to(owner: Any, path: str) -> str:
     """`.layers[0].head` for `layers.0.head`."""
     access = ""
     for key in filter(None, path.split(".")):

@@ -9,8 +9,9 @@ from typing import Any
 
 import torch
 
-from .capture import KeptCall
+from .capture import KeptCall, is_compiled
 from .messages import SeenLoader, SeenModel, Survey
+from .naming import access_to
 
 _LEAST_SIDE = 64
 """A thinner layer gains nothing from Tensor Cores."""
@@ -70,10 +71,12 @@ def _seen(call: KeptCall) -> SeenModel:
         place=call.place,
         output=call.output_kind,
         is_fp32=types <= {torch.float32} and call.autocast_dtype is None and not _has_own_autocast(model),
-        is_compiled=any(map(_is_compiled, parts.values())),
+        is_compiled=is_compiled(model),
         image_dims=image_dims.pop() if has_convolutions and len(image_dims) == 1 else 0,
         odd_linears=tuple(path for path, part in parts.items() if _is_odd_linear(part)),
         attention_switch=_attention_switch(model),
+        eager_parts=_eager_parts(model),
+        forces_math=call.forces_math,
         forward_is_method=inspect.ismethod(model.forward) and model.forward.__self__ is model,
         function=call.naming.function,
         has_torch=call.naming.has_torch,
@@ -89,20 +92,28 @@ def _has_own_autocast(model: torch.nn.Module) -> bool:
     return is_marked(inspect.unwrap(model.forward, stop=is_marked))
 
 
-def _is_compiled(module: torch.nn.Module) -> bool:
-    members = vars(module)
-    is_wrapped = hasattr(members.get("forward"), "_torchdynamo_orig_callable") or members.get("_compiled_call_impl")
-    return bool(is_wrapped) or hasattr(module, "_orig_mod") or isinstance(module, torch.jit.ScriptModule)
-
-
 def _is_odd_linear(module: torch.nn.Module) -> bool:
     if type(module) is not torch.nn.Linear:
         return False
     return min(module.weight.shape) >= _LEAST_SIDE and any(size % 8 for size in module.weight.shape)
 
 
+def _eager_parts(model: torch.nn.Module) -> tuple[str, ...]:
+    """The outermost models of transformers, each of which switches all within it."""
+    paths: list[str] = []
+    for path, part in model.named_modules():
+        is_within = any(not outer or path.startswith(f"{outer}.") for outer in paths)
+        if attention_of(part) == "eager" and not is_within:
+            paths.append(path)
+    return tuple(access_to(model, path) for path in paths)
+
+
+def attention_of(part: Any) -> str | None:
+    """That of a model of transformers."""
+    return part.config._attn_implementation if hasattr(type(part), "set_attn_implementation") else None
+
+
 def _attention_switch(model: torch.nn.Module) -> str:
-    is_eager = getattr(getattr(model, "config", None), "_attn_implementation", None) == "eager"
-    if is_eager and hasattr(model, "set_attn_implementation"):
+    if _eager_parts(model):
         return "transformers"
     return "timm" if any(vars(part).get("fused_attn") is False for part in model.modules()) else ""
