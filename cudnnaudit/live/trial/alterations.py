@@ -162,14 +162,15 @@ def autocast(seen: Survey, dtype: str) -> Alteration:
     )
 
 
-def channels_last() -> Alteration:
+def channels_last(seen: Survey) -> Alteration:
     """A convolution takes its weight's layout, so the input needs no line."""
 
     def for_model(model: SeenModel, name: str) -> list[str]:
         layout = "channels_last_3d" if model.image_dims == 5 else "channels_last"
         return [f"{name}.to(memory_format=torch.{layout})"] if model.image_dims else []
 
-    return Alteration(CHANNELS_LAST, for_model=for_model)
+    by_hand = "safetensors' `save_file` refuses such weights: use `save_model`, or make them `.contiguous()`."
+    return Alteration(CHANNELS_LAST, for_model=for_model, by_hand=by_hand if seen.has_safetensors else "")
 
 
 def padding() -> Alteration:

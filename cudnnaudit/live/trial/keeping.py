@@ -37,6 +37,7 @@ class _Keeper:
     def __init__(self, undo: ExitStack) -> None:
         self._undo = undo
         self._kept: set[int] = set()
+        self._weights: set[int] = set()
 
     def keep_random_state(self) -> None:
         on_gpu = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
@@ -69,7 +70,7 @@ class _Keeper:
                 self._keep_members(vars(each))
 
     def keep_averages(self, models: Sequence[torch.nn.Module]) -> None:
-        """Nothing leads from a model to its EMA or target network either. Any tensor of a weight's shape may be one's."""
+        """Nothing leads from a model to its EMA or target network either: all tensors of its shapes are kept."""
         shapes = {each.shape for model in models for each in (*model.parameters(), *model.buffers())}
         shapes.add(torch.Size())  # Their counts of updates.
         for each in gc.get_objects():
@@ -77,6 +78,7 @@ class _Keeper:
             if is_plain and id(each) not in self._kept and not each.is_nested and each.shape in shapes:
                 with suppress(RuntimeError):  # It has no values: a meta tensor, or a CUDA graph's old output.
                     self._undo.callback(_write_back_if_changed, each, each.detach().to("cpu", copy=True))
+                    self._kept.add(id(each))
 
     def _keep_members(self, members: dict[str, Any]) -> None:
         self._keep_values(value for value in members.values() if isinstance(value, torch.Tensor))
@@ -88,7 +90,8 @@ class _Keeper:
 
     def _keep_weights(self, weights: Iterable[torch.Tensor]) -> None:
         for weight in weights:
-            if id(weight) not in self._kept:
+            if id(weight) not in self._weights:
+                self._weights.add(id(weight))
                 self._keep_values([weight] if weight.grad is None else [weight, weight.grad])
                 self._undo.callback(setattr, weight, "grad", weight.grad)
 

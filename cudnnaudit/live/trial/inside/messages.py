@@ -79,6 +79,8 @@ class Survey(NamedTuple):
     autotunes: bool = False
     cores: int = 1
     ranks: int = 1
+    has_safetensors: bool = False
+    """The program has imported it."""
     lead_s: float = 0.0
     """From the GPU's first use until now, which includes autotuning."""
 

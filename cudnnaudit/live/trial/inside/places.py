@@ -15,6 +15,7 @@ _FRAMEWORKS = ("torch.", "lightning.", "pytorch_lightning.", "transformers.", "a
 """They are not the user's code, wherever they are installed."""
 _HINTS = {
     "view size is not compatible": "use `.reshape` in place of `.view`",
+    "save a non contiguous tensor": "make the weights `.contiguous()` for safetensors",
     "unsafe to autocast": "use `binary_cross_entropy_with_logits`",
     "overwritten by a subsequent run": "`.clone()` the outputs that outlive a step",
     "Cannot re-initialize CUDA in forked": "keep the data set off the GPU",

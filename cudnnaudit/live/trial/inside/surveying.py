@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,6 +36,7 @@ def survey(calls: Sequence[KeptCall], optimizers: Sequence[Any], loader: SeenLoa
         autotunes=bool(torch.backends.cudnn.benchmark),
         cores=len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
         ranks=torch.distributed.get_world_size() if is_job else 1,
+        has_safetensors="safetensors.torch" in sys.modules,
         lead_s=lead_s,
     )
 
