@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import os
 import random
 import sys
 import textwrap
@@ -20,6 +21,7 @@ from cudnnaudit.live.trial.inside.places import why_failed
 torch = pytest.importorskip("torch")
 nn = torch.nn
 pytest.importorskip("torch.utils.checkpoint")
+LoaderFollower = pytest.importorskip("cudnnaudit.live.trial.inside.loaders").LoaderFollower
 
 
 def options(only, **more):
@@ -379,3 +381,20 @@ def test_a_forward_with_its_own_autocast_is_in_mixed_precision_already():
     model = Net()
     model.forward = torch.autocast("cpu", torch.bfloat16)(model.forward)
     assert tuning.tune_function(training(model)[0], model, options("mixed-precision")).trials == ()
+
+
+def test_a_loader_that_is_built_for_each_epoch_gets_the_workers_too(monkeypatch):
+    class Readers(list):
+        def __getitem__(self, _):
+            return os.getpid()
+
+    def epoch():
+        return int(next(iter(torch.utils.data.DataLoader(readers))))
+
+    module, readers, follower = torch.utils.data.dataloader, Readers(range(4)), LoaderFollower()
+    for owner, name in ((module.DataLoader, "__iter__"), (module._BaseDataLoaderIter, "__next__")):
+        monkeypatch.setattr(owner, name, getattr(owner, name))
+    follower.install()
+    assert (epoch(), follower.end_count().workers) == (os.getpid(), 0)
+    with follower.with_workers(1):
+        assert epoch() != os.getpid()

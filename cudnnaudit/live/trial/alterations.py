@@ -214,6 +214,8 @@ def loader(seen: Survey, remedy: Remedy, workers: int) -> Alteration:
     settings = f"num_workers={workers}, persistent_workers=True, " if remedy is LOADER_WORKERS else ""
     where = f" that is read at {seen.loader.place}" if seen.loader and seen.loader.place else ""
     by_hand = f"Build the loader{where} with DataLoader(..., {settings}pin_memory=True)."
+    if settings:
+        by_hand += "\nBuild it once, and not for each epoch, so that its workers stay."
     arguments = f"dataloader_num_workers={workers}, dataloader_persistent_workers=True, " if settings else ""
     return Alteration(
         remedy, by_hand=by_hand, arguments={TRAINER: f"{arguments}dataloader_pin_memory=True"}, workers=workers

@@ -42,13 +42,17 @@ class LoaderFollower:
         @functools.wraps(self._next)
         def next_batch(iterator: Any) -> Any:
             source = self._sources.get(iterator)
-            if source and self._supply and source[0] is self._main:
+            if source and self._supply and self._is_main(source[0]):
                 return next(self._supply)
             if source and self._main is None:
                 self._batches[source] += 1
             return self._next(iterator)
 
         module.DataLoader.__iter__, module._BaseDataLoaderIter.__next__ = iterate, next_batch
+
+    def _is_main(self, loader: Any) -> bool:
+        """A program may build its loader anew for each epoch."""
+        return loader.dataset is self._main.dataset and _batching(loader) == _batching(self._main)
 
     def begin_count(self) -> None:
         self._main = None
@@ -88,3 +92,7 @@ class LoaderFollower:
     def _epochs(self, loader: Any) -> Iterator[Any]:
         while True:
             yield from self._iterate(loader)
+
+
+def _batching(loader: Any) -> tuple[object, ...]:
+    return loader.batch_size, type(loader.sampler), type(loader.batch_sampler)
