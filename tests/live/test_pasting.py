@@ -127,3 +127,9 @@ def test_a_model_keeps_its_signature_while_it_is_surveyed():
     net = nn.Linear(8, 8)
     with capturing([net]):
         assert list(inspect.signature(net.forward).parameters) == ["input"]
+
+
+def test_a_loss_with_class_weights_is_no_model():
+    both = nn.Sequential(nn.Linear(8, 2), nn.BCELoss(torch.ones(2)))
+    seen = surveyed(both, lambda: both[1](both[0](torch.ones(8)).sigmoid(), torch.ones(2)))
+    assert [model.kind for model in seen.models] == ["Linear"]

@@ -398,3 +398,21 @@ def test_a_loader_that_is_built_for_each_epoch_gets_the_workers_too(monkeypatch)
     assert (epoch(), follower.end_count().workers) == (os.getpid(), 0)
     with follower.with_workers(1):
         assert epoch() != os.getpid()
+
+
+def test_inference_that_has_no_backward_pass_is_checked_on_its_outputs():
+    model, data = Returning(lambda y: y.sigmoid().mul_(2)), torch.randn(8, 64)
+    (trial,) = tuning.tune_function(lambda: model(data), model, options("bfloat16")).trials
+    assert (trial.failure, trial.output_error > 0, trial.gradient_error) == (None, True, None)
+
+
+def test_a_buffer_that_grows_keeps_its_own_layout():
+    model, data = Net(), torch.randn(4, 3, 8, 8)
+    model.register_buffer("cache", torch.zeros(1, 2, 1, 2))
+
+    def step():
+        assert model(data).any() and model.cache.is_contiguous()
+        model.cache = torch.cat([model.cache, torch.zeros(1, 2, 1, 2)], 2)
+
+    result = tuning.tune_function(step, model, options("pad"))
+    assert (result.trials[0].failure, result.notes) == (None, ())

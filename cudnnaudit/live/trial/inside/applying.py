@@ -94,16 +94,23 @@ def _forget_compiled() -> None:
 
 @contextmanager
 def _layouts_kept(models: Sequence[torch.nn.Module], optimizers: Sequence[Any]) -> Iterator[None]:
-    def tensors() -> list[torch.Tensor]:
-        return [each for model in models for each in (*model.parameters(), *model.buffers()) if each.dim() >= 4]
+    def tensors() -> dict[object, torch.Tensor]:
+        """A model may replace a buffer with one of another shape, as a cache grows."""
+        return {
+            (id(model), name, each.shape): each
+            for model in models
+            for name, each in (*model.named_parameters(), *model.named_buffers())
+            if each.dim() >= 4
+        }
 
-    strides = [each.stride() for each in tensors()]
+    strides = {key: each.stride() for key, each in tensors().items()}
     try:
         yield
     finally:
         with _ordinary_tensors():
-            for tensor, own in zip(tensors(), strides):
-                _lay_out(filter(torch.is_tensor, (tensor, tensor.grad)), own)
+            for key, tensor in tensors().items():
+                if key in strides:
+                    _lay_out(filter(torch.is_tensor, (tensor, tensor.grad)), strides[key])
             _match_states(optimizers)
 
 

@@ -74,7 +74,8 @@ def capturing(models: Iterable[torch.nn.Module]) -> Iterator[list[KeptCall]]:
         for model in models:
             undo.enter_context(replaced(model, "forward", keeping(model, model.forward)))
         yield calls
-    calls += kept.values()
+    # A loss with class weights, or a spectrogram, has only buffers. It is no model, and needs its precision.
+    calls += [call for call in kept.values() if next(call.model.parameters(), None) is not None] or kept.values()
 
 
 @contextmanager

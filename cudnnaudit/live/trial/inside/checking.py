@@ -48,7 +48,15 @@ class Reference:
         self._calls = calls
         self.is_random = any(map(_draws_random_numbers, calls))
         self._silenced = [_parts_to_silence(call) if self.is_random else [] for call in calls]
-        self._plain = self._samples()
+        self._has_gradients = True
+        try:
+            self._plain = self._samples()
+        except RuntimeError as error:
+            if "out of memory" in str(error):
+                raise
+            # Inference without `no_grad` need not have a backward pass. cuDNN's LSTM has none in eval mode.
+            self._has_gradients = False
+            self._plain = self._samples()
         noise = self._distances(self._samples(seed=1))
         self._moved: tuple[float | None, ...] = (None, None)
         self._limits = [max(max_error or DEFAULT_MAX_ERROR, _NOISE_FACTOR * (each or 0)) for each in noise]
@@ -92,7 +100,7 @@ class Reference:
         for call, silenced in zip(self._calls, self._silenced):
             for scale in _LOSS_SCALES if scales_loss else (1.0,):
                 with _undisturbed(call, seed), _without_dropout(silenced):
-                    sample = _sample(call, scale)
+                    sample = _sample(call, scale, has_gradients=self._has_gradients)
                 if not sample.infinite_gradients or sample.infinite_outputs:
                     break
             samples.append(sample)
@@ -107,7 +115,7 @@ class Reference:
         return max(outputs, default=None), max(gradients, default=None)
 
 
-def _sample(call: KeptCall, scale: float) -> _Sample:
+def _sample(call: KeptCall, scale: float, *, has_gradients: bool) -> _Sample:
     output = call.again()
     found = tensors_in(output)
     tensors = [each for each in found if each.is_floating_point() or each.is_complex()]
@@ -118,7 +126,7 @@ def _sample(call: KeptCall, scale: float) -> _Sample:
     loss = loss_in(output)
     ends = [each for each in (tensors if loss is None else [loss]) if each.requires_grad]
     weights = [each for each in call.model.parameters() if each.requires_grad]
-    if not (ends and weights):
+    if not (ends and weights and has_gradients):
         return _Sample(outputs, [], infinite, 0)
     with torch.inference_mode(False), torch.autocast(call.device.type, enabled=False):
         gradients = _gradients(ends, weights, [_direction(each) * scale for each in ends])
