@@ -150,9 +150,9 @@ def _fused(optimizer: Any) -> Iterator[None]:
 @contextmanager
 def _loss_scaled(optimizers: Sequence[Any]) -> Iterator[None]:
     """Does to the program's `backward()` and `step()` what a loop with a `GradScaler` does."""
-    device = optimizers[0].param_groups[0]["params"][0].device.type
+    device = optimizers[0].param_groups[0]["params"][0].device
     amp: Any = torch.amp
-    scaler = amp.GradScaler(device) if hasattr(amp, "GradScaler") else torch.cuda.amp.GradScaler()
+    scaler = amp.GradScaler(device.type) if hasattr(amp, "GradScaler") else torch.cuda.amp.GradScaler()
     scaler.scale(torch.ones((), device=device))  # Gradients from before the trial may reach the first step.
     tensor_class: Any = torch.Tensor
     backward = tensor_class.backward

@@ -173,3 +173,8 @@ def stepping_optimizers(before_first_step: Callable[[Any], None] = lambda _: Non
         yield found
     finally:
         handle.remove()
+
+
+def gpu_of(calls: Iterable[KeptCall]) -> torch.device | None:
+    """A program may use `cuda:1` without making it the current one. None stands for the current one."""
+    return next((call.device for call in calls if call.device.type == "cuda"), None)

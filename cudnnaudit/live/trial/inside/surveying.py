@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from .capture import KeptCall, is_compiled
+from .capture import KeptCall, gpu_of, is_compiled
 from .messages import SeenLoader, SeenModel, Survey
 from .naming import access_to
 
@@ -25,8 +25,8 @@ def survey(calls: Sequence[KeptCall], optimizers: Sequence[Any], loader: SeenLoa
         models=tuple(map(_seen, calls)),
         trains=bool(optimizers),
         device="cuda" if on_gpu else "cpu",
-        gpu=torch.cuda.get_device_name() if on_gpu else None,
-        capability=torch.cuda.get_device_capability() if on_gpu else None,
+        gpu=torch.cuda.get_device_name(gpu_of(calls)) if on_gpu else None,
+        capability=torch.cuda.get_device_capability(gpu_of(calls)) if on_gpu else None,
         torch_version=str(torch.__version__),
         unfused_optimizers=tuple(dict.fromkeys(type(each).__name__ for each in optimizers if can_fuse(each))),
         loader=loader,

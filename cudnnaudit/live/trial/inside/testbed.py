@@ -14,7 +14,7 @@ import torch
 from ...hook import surroundings
 from ...hook.warmup import Prefetch
 from .applying import applied, steps_autocast
-from .capture import KeptCall
+from .capture import KeptCall, gpu_of
 from .checking import Errors, Reference
 from .loaders import LoaderFollower
 from .messages import Order, Timed
@@ -97,14 +97,15 @@ class Testbed:
         warmed_at = surroundings.drained_time()
         yield from _drained(prefetch)
         on_gpu = surroundings.uses_gpu()
+        gpu = gpu_of(self._calls)
         if on_gpu:
-            torch.cuda.reset_peak_memory_stats()
+            torch.cuda.reset_peak_memory_stats(gpu)
         most_steps = _BRIEF_ROUND_STEPS if order.is_brief else _MOST_ROUND_STEPS
         steps = prefetch.whole_bursts(min(math.ceil(_ROUND_SECONDS / estimate), most_steps), estimate)
         rounds = _SLOW_ROUNDS if steps * estimate > _SLOW_ROUND_SECONDS else _ROUNDS
-        rounds_us, backlog_us = yield from _rounds_us(rounds, steps, on_gpu=on_gpu)
+        rounds_us, backlog_us = yield from _rounds_us(rounds, steps, gpu, on_gpu=on_gpu)
         setup_s = None if start is None else max(warmed_at - start - warm_steps * min(rounds_us) / 1e6, 0)
-        peak_memory = torch.cuda.max_memory_allocated() if on_gpu else None
+        peak_memory = torch.cuda.max_memory_allocated(gpu) if on_gpu else None
         return Timed(rounds_us, peak_memory, setup_s, has_backlog=backlog_us > _LEAST_BACKLOG * min(rounds_us))
 
 
@@ -128,7 +129,9 @@ def _drained(prefetch: Prefetch) -> Generator[None, None, None]:
         yield
 
 
-def _rounds_us(rounds: int, steps: int, *, on_gpu: bool) -> Generator[None, None, tuple[tuple[float, ...], float]]:
+def _rounds_us(
+    rounds: int, steps: int, gpu: torch.device | None, *, on_gpu: bool
+) -> Generator[None, None, tuple[tuple[float, ...], float]]:
     """Gives each round's mean step, and how long the GPU worked on after the last launch.
 
     On a GPU by events in its queue, so that the host never waits, and runs ahead as far as it otherwise would.
@@ -139,7 +142,7 @@ def _rounds_us(rounds: int, steps: int, *, on_gpu: bool) -> Generator[None, None
             yield
         marks.append(torch.cuda.Event(enable_timing=True) if on_gpu else time.perf_counter())  # type: ignore[no-untyped-call]
         if on_gpu:
-            marks[-1].record()
+            marks[-1].record(torch.cuda.current_stream(gpu))
     launched_at = time.perf_counter()
     backlog_us = (surroundings.drained_time() - launched_at) * 1e6 if on_gpu else 0.0
     totals = (start.elapsed_time(end) * 1e3 if on_gpu else (end - start) * 1e6 for start, end in zip(marks, marks[1:]))
