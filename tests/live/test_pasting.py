@@ -133,3 +133,11 @@ def test_a_loss_with_class_weights_is_no_model():
     both = nn.Sequential(nn.Linear(8, 2), nn.BCELoss(torch.ones(2)))
     seen = surveyed(both, lambda: both[1](both[0](torch.ones(8)).sigmoid(), torch.ones(2)))
     assert [model.kind for model in seen.models] == ["Linear"]
+
+
+def test_many_parts_get_one_loop():
+    blocks, data = nn.Sequential(*(nn.Linear(8, 8) for _ in range(3))), torch.randn(4, 8)
+    seen, plain = surveyed(blocks, lambda: [block(data) for block in blocks]), blocks(data)
+    code = to_paste([alterations.autocast(seen, "bfloat16")], seen)
+    exec(code, {"torch": torch, "blocks": blocks})
+    assert code.count("torch.autocast(") == 1 and 0 < (blocks(data) - plain).norm() < 0.1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from cudnnaudit.live.trial.alterations import LIGHTNING, TRAINER, TRIABLE, Alteration
 from cudnnaudit.live.trial.inside.messages import Order, SeenModel, Survey, variable
@@ -12,6 +12,7 @@ from cudnnaudit.remedies.fused_optimizer import FUSED_OPTIMIZER
 
 _BF16_ROUNDING = 2.0**-8
 _HARNESS_CALLS = {LIGHTNING: "Trainer", TRAINER: "TrainingArguments"}
+_LOOP_VARIABLE = "each_module"
 _IMPORTS = {
     "is_dataclass(": "from dataclasses import fields, is_dataclass",
     "wraps(": "from functools import wraps",
@@ -70,14 +71,27 @@ def _lines(alterations: Sequence[Alteration], models: Sequence[SeenModel], names
     for each in alterations:
         if each.once:  # A blank line ends a function that is pasted at a prompt.
             lines.append(each.once if "\ndef " in f"\n{each.once}" else each.once.rstrip())
-        for model, name in zip(models, names, strict=True):
-            lines += each.for_model(model, name)
+        lines += _for_all(each.for_model, models, names)
     return "\n".join(lines).rstrip()
 
 
 def _last_lines(alterations: Sequence[Alteration], models: Sequence[SeenModel], names: Sequence[str]) -> str:
-    named = list(zip(models, names, strict=True))
-    return "\n".join(line for each in alterations for pair in named for line in each.after_compiling(*pair))
+    return "\n".join(line for each in alterations for line in _for_all(each.after_compiling, models, names))
+
+
+def _for_all(
+    for_model: Callable[[SeenModel, str], list[str]], models: Sequence[SeenModel], names: Sequence[str]
+) -> Iterator[str]:
+    """A method such as `encode` may call dozens of blocks, which get one loop."""
+    alike: dict[tuple[str, ...], list[tuple[SeenModel, str]]] = {}
+    for model, name in zip(models, names, strict=True):
+        alike.setdefault(tuple(for_model(model, _LOOP_VARIABLE)), []).append((model, name))
+    for body, named in alike.items():
+        if body and len(named) > 2:
+            yield f"for {_LOOP_VARIABLE} in ({', '.join(name for _, name in named)}):"
+            yield from (f"    {line}" for line in body)
+        else:
+            yield from (line for model, name in named for line in for_model(model, name))
 
 
 def _with_imports(lines: str) -> str:
