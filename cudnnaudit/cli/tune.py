@@ -44,7 +44,8 @@ def command(
 
     The program is started several times, and runs with altered numerics. It is ended between two steps, its
     checkpoints are withheld, and experiment trackers are switched off. All else that it does still happens: its own
-    log and result files, TensorBoard's events, databases, uploads and messages.
+    log and result files, TensorBoard's events, databases, uploads and messages. A program that runs out of steps
+    first also runs its last lines, so give it plenty.
 
     Ctrl-C gives the results so far.
     """

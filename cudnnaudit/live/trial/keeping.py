@@ -115,5 +115,5 @@ def _write_back(tensor: torch.Tensor, values: torch.Tensor) -> None:
 def _write_back_if_changed(tensor: torch.Tensor, values: torch.Tensor) -> None:
     """It may be a mapped file that cannot be written, or have lost its values meanwhile."""
     with suppress(RuntimeError):
-        if not torch.allclose(tensor.detach().cpu(), values, rtol=0, atol=0, equal_nan=True):
+        if not torch.equal(tensor.detach().cpu(), values):
             _write_back(tensor, values)
