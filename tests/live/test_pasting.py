@@ -141,3 +141,8 @@ def test_many_parts_get_one_loop():
     code = to_paste([alterations.autocast(seen, "bfloat16")], seen)
     exec(code, {"torch": torch, "blocks": blocks})
     assert code.count("torch.autocast(") == 1 and 0 < (blocks(data) - plain).norm() < 0.1
+
+
+def test_a_model_that_is_called_twice_in_a_step_is_one_model():
+    net = nn.Sequential(nn.Linear(8, 8))
+    assert [model.kind for model in surveyed(net, lambda: net(net(torch.ones(8)))).models] == ["Sequential"]

@@ -56,17 +56,19 @@ def capturing(models: Iterable[torch.nn.Module]) -> Iterator[list[KeptCall]]:
         @functools.wraps(forward)  # `generate` and the Trainer pass only what its signature names.
         def keep_and_call(*arguments: Any, **options: Any) -> Any:
             earlier = kept.get(id(model))
-            if depth[0] or (earlier and (earlier.needs_grad or not torch.is_grad_enabled())):
-                return forward(*arguments, **options)
-            call = kept[id(model)] = KeptCall(model, arguments, options, sys._getframe(1))
-            depth[0] += 1
+            is_news = earlier is None or (torch.is_grad_enabled() and not earlier.needs_grad)
+            is_outermost = not depth[0]
+            depth[0] += 1  # In a later call too, or the model's parts would pass for models.
             try:
+                if not (is_outermost and is_news):
+                    return forward(*arguments, **options)
+                call = kept[id(model)] = KeptCall(model, arguments, options, sys._getframe(1))
                 with _noting_forced_math(call):
                     output = forward(*arguments, **options)
+                call.output_kind = kind_of(output)
+                return output
             finally:
                 depth[0] -= 1
-            call.output_kind = kind_of(output)
-            return output
 
         return keep_and_call
 
