@@ -158,6 +158,20 @@ def test_a_drifting_machine_is_no_gain():
     assert "100 ms before, and 300 ms after" in trial.remark
 
 
+def test_on_a_drifting_machine_a_winner_must_win_again():
+    class Uneven(MadeUp):
+        def run(self, order, *, autotunes=False):
+            timed = super().run(order, autotunes=autotunes)
+            return Timed(tuple(each * (1.3 if len(self.orders) == 1 else 1) for each in timed.rounds_us))
+
+    def pad(_):
+        return 0.6 if sum("pad" in names for names in runner.orders) == 1 else 1
+
+    runner = Uneven(pad=pad)
+    assert played(runner, only="pad")[1] is None
+    assert played(Uneven(pad=0.6), only="pad")[1].remedies == ("pad",)
+
+
 def test_a_short_budget_leaves_the_costly_trials_untried():
     tournament, _ = played(MadeUp(), seconds=10)
     assert {each.remedy for each in tournament.untried("no time")} == {"compile", "autotune"}

@@ -79,10 +79,14 @@ def _remarks(attempt: Attempt) -> Iterator[str | None]:
         yield _CHECKED_UNCOMPILED
     if attempt.is_paced_by_host:
         yield _HOST_SETS_PACE
-    plain_us = [median(each.rounds_us) for each in attempt.plain]
-    if max(plain_us) > _MOST_DRIFT * min(plain_us):
-        before, after = map(duration, plain_us)
+    if has_drifted(attempt.plain):
+        before, after = (duration(median(each.rounds_us)) for each in attempt.plain)
         yield f"The machine drifted: the plain step took {before} before, and {after} after."
+
+
+def has_drifted(plain: Iterable[Timed]) -> bool:
+    plain_us = [median(each.rounds_us) for each in plain]
+    return max(plain_us) > _MOST_DRIFT * min(plain_us)
 
 
 def spread(rounds_us: Sequence[float]) -> Timing:

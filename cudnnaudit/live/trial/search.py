@@ -72,6 +72,7 @@ class Tournament:
                 self._try({offer.alteration})
         self._combine(cheap)
         self._combine([each for each in cheap if not each.remedy.changes_numerics])
+        self._confirm()
         self._compile(self._with_hidden_gain(self._leader()))
         self._autotune()
         if any(each.compiles for each in self._leader()):
@@ -104,6 +105,14 @@ class Tournament:
                 self._try({each for each in leader if not each.dtype} | {other})
         if not all(map(self._is_sound, hopeful)):  # One of them has turned out wrong, and may have been the leader.
             self._combine(alterations)
+
+    def _confirm(self) -> None:
+        """On a machine that drifts, a trial may have met a quiet moment. The leader must win a second time."""
+        confirmed: set[Combination] = set()
+        while judging.has_drifted(self._plain) and (leader := self._leader()) and leader not in confirmed:
+            confirmed.add(leader)
+            self._say(f"timing {self.results[leader].label} again, since the machine drifts")
+            self._measure(leader, self._attempts[leader].unjudged)
 
     def _with_hidden_gain(self, leader: Combination) -> Combination:
         """Adds half precision if a slow host hid its gain. CUDA graphs take the host out, and bring that gain back."""
@@ -169,20 +178,24 @@ class Tournament:
         combination = frozenset(alterations)
         if combination in self.results:
             return self.results[combination]
-        if self._seconds_left() <= 0:
-            raise OutOfTimeError
-        ordered, order = code.in_order(combination), self._order(combination)
+        ordered = code.in_order(combination)
         trial = Trial(
             remedies=tuple(each.remedy.name for each in ordered),
             effect=Effect.FAILED,
             code=code.to_paste(ordered, self._seen),
             dtype=next((each.dtype for each in ordered if each.dtype), None),
             keeps_precision=not any(each.remedy.changes_numerics for each in ordered),
-            remark=_UNCHECKED if order.code and not self._seen.models else None,
+            remark=_UNCHECKED if self._order(combination).code and not self._seen.models else None,
         )
-        if any(map(_is_costly, ordered)):
+        self._measure(combination, trial)
+        return self.results[combination]
+
+    def _measure(self, combination: Combination, trial: Trial) -> None:
+        if self._seconds_left() <= 0:
+            raise OutOfTimeError
+        if any(map(_is_costly, combination)):
             self._say(f"trying {trial.label}; this takes a while")
-        autotunes = any(each.remedy is AUTOTUNE for each in ordered)
+        order, autotunes = self._order(combination), any(each.remedy is AUTOTUNE for each in combination)
         timed = self._runner.run(order, autotunes=autotunes)
         attempt = Attempt(trial, timed, (self._plain[-1],), waits_each_step=order.scales_loss and self._seen.trains)
         self._record(combination, attempt)
@@ -192,7 +205,6 @@ class Tournament:
         self._say(_in_words(self.results[combination]))
         if timed.wrong:
             self._doubt_precision(combination)
-        return self.results[combination]
 
     def _record(self, combination: Combination, attempt: Attempt) -> None:
         self._attempts[combination], self.results[combination] = attempt, judging.judged(attempt)
