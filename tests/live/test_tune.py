@@ -1,21 +1,17 @@
-"""`tune` on real PyTorch, with the CPU in place of a GPU."""
+"""`tune` on a step that is a function, with the CPU in place of a GPU."""
 
 import copy
 import dataclasses
 import os
 import random
-import sys
-import textwrap
-import time
 import types
 
 import pytest
 
 import cudnnaudit
 from cudnnaudit.live import tuning
-from cudnnaudit.live.trial import alterations, processes
+from cudnnaudit.live.trial import alterations
 from cudnnaudit.live.trial.choosing import Wishes
-from cudnnaudit.live.trial.inside.messages import Order
 from cudnnaudit.live.trial.inside.places import why_failed
 
 torch = pytest.importorskip("torch")
@@ -29,7 +25,8 @@ def options(only, **more):
 
 
 @pytest.fixture(autouse=True)
-def _short_rounds(monkeypatch):
+def _short_rounds_and_a_seed(monkeypatch):
+    torch.manual_seed(0)
     monkeypatch.setattr("cudnnaudit.live.trial.inside.testbed._MOST_ROUND_STEPS", 1)
 
 
@@ -93,7 +90,6 @@ def test_errors_are_of_the_same_weights_and_batch_without_dropout():
 
 
 def test_a_network_that_blows_any_rounding_up_is_not_called_wrong():
-    torch.manual_seed(0)
     model = nn.Sequential(*(part for _ in range(40) for part in (nn.Linear(32, 32), nn.BatchNorm1d(32), nn.ReLU())))
     (trial,) = tuning.tune_function(training(model, torch.randn(64, 32))[0], model, options("bfloat16")).trials
     assert (trial.failure, trial.gradient_error > 0.5) == (None, True)
@@ -118,8 +114,10 @@ def test_overflow_is_wrong_and_leaves_the_next_trial_sound():
 def test_a_saturated_sigmoid_that_underflows_is_wrong():
     """In FP16 it gives 0, and with that no gradient: a GAN's generator would stop learning."""
     model, data = nn.Sequential(nn.Linear(8, 1), nn.Sigmoid()), torch.rand(16, 8)
-    nn.init.constant_(model[0].bias, -25)
-    trials = alone(tuning.tune_function(lambda: model(data), model, options("mixed-precision")))
+    nn.init.constant_(
+        model[0].bias, -25
+    )  # BF16 rounds this in steps of 0.125, which moves the sigmoid by some per cent.
+    trials = alone(tuning.tune_function(lambda: model(data), model, options("mixed-precision", max_error=0.3)))
     assert (trials["float16"].failure, trials["bfloat16"].failure) == ("its outputs are rounded to 0", None)
 
 
@@ -178,92 +176,6 @@ def test_fusable_attention_gives_the_same_result(case, monkeypatch):
     torch.testing.assert_close(changed, plain(*arguments, enable_gqa=case == "grouped"))
 
 
-PROGRAM = """
-import os, time, torch
-
-class Slow(torch.utils.data.Dataset):
-    def __len__(self):
-        return 100_000
-
-    def __getitem__(self, index):
-        time.sleep(0.02)
-        return torch.ones(8)
-
-torch.set_num_threads(1)
-os.sched_getaffinity = lambda _: range(5)
-net = torch.nn.Linear(8, 8)
-optimizer = torch.optim.SGD(net.parameters(), lr=1e-3)
-for batch in torch.utils.data.DataLoader(Slow()):
-    optimizer.zero_grad()
-    net(batch).mean().backward()
-    optimizer.step()
-    torch.save(net.state_dict(), "model.pt")
-    assert os.environ["WANDB_MODE"] == "disabled"
-    exec(os.environ.get("EACH_STEP", ""))
-"""
-
-
-@pytest.fixture
-def program(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "train.py").write_text(PROGRAM)
-    (tmp_path / "model.pt").write_text("the user's own")
-    return [sys.executable, "train.py"]
-
-
-def test_a_whole_program_is_tuned_and_its_checkpoint_stays(program, tmp_path):
-    result = tuning.tune_program(program, options("loader-workers"))
-    (trial,) = result.trials
-    assert (trial.failure, result.trains, result.baseline.step_us >= 20_000) == (None, True, True)
-    assert "train.py:16" in trial.code and "num_workers=4" in trial.code
-    assert (result.withheld, (tmp_path / "model.pt").read_text()) == ((str(tmp_path / "model.pt"),), "the user's own")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.pt", "train.py"]
-
-
-def test_a_trial_that_raises_dies_or_hangs_costs_only_itself(program, tmp_path, monkeypatch):
-    monkeypatch.setattr(processes, "_PATIENCE_SECONDS", 1)
-    monkeypatch.setattr(processes, "_PATIENCE_FACTOR", 2)
-    monkeypatch.setenv("EACH_STEP", "exec(getattr(net, 'harm', ''))")
-    harms = {"1 / 0": "ZeroDivisionError", "os.abort()": "signal 6", "time.sleep(999)": "hung"}
-    (tmp_path / "shadow").mkdir()
-    with processes.ProgramRunner(program, str(tmp_path / "shadow"), time.monotonic() + 200, needs_gpu=False) as runner:
-        assert runner.survey().models[0][:3] == ("net", "Linear", "train.py:18")
-        for harm, words in harms.items():
-            assert runner.run(Order()).rounds_us
-            assert words in runner.run(Order(f"model0.harm = {harm!r}")).failure
-
-
-def test_several_ranks_are_refused_with_a_way_out(program, tmp_path):
-    (tmp_path / "train.py").write_text(
-        textwrap.dedent("""
-        import torch
-        torch.distributed.init_process_group("gloo")
-        net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
-        optimizer = torch.optim.SGD(net.parameters(), lr=1e-3)
-        while True:
-            net(torch.ones(8)).mean().backward()
-            optimizer.step()
-        """)
-    )
-    command = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--rdzv-backend=c10d",
-        "--rdzv-endpoint=localhost:0",
-        "--nproc-per-node=2",
-        "train.py",
-    ]
-    with pytest.raises(cudnnaudit.UsageError, match="--nproc-per-node 1"):
-        tuning.tune_program(command, options("pad"))
-
-
-def test_without_a_gpu_it_says_so_in_one_line(cli, monkeypatch):
-    monkeypatch.setattr("cudnnaudit.live.nvml.gpu_count", lambda: 0)
-    done = cli("tune", "--", "python", "train.py")
-    assert (done.exit_code, len(done.stderr.splitlines())) == (2, 1)
-
-
 @pytest.mark.parametrize("arguments", [(print,), ("python train.py",), ([],), (["python"], nn.ReLU())])
 def test_wrong_arguments_are_named(arguments):
     with pytest.raises(cudnnaudit.UsageError, match="a function and its model"):
@@ -288,7 +200,6 @@ class Returning(nn.Linear):
     "pack", [lambda y: Scores((y,)), lambda y: types.SimpleNamespace(y=y), lambda y: y.argmax(-1)], ids=range(3)
 )
 def test_outputs_of_any_kind_are_checked(pack):
-    torch.manual_seed(0)
     model, data = Returning(pack), torch.randn(512, 64) * 1e7
     trials = alone(tuning.tune_function(lambda: model(data), model, options("mixed-precision")))
     assert (trials["float16"].effect, trials["bfloat16"].failure) == ("wrong", None)
@@ -318,38 +229,9 @@ def test_a_detector_is_checked_on_its_losses_and_not_on_its_boxes():
             scores = super().forward(x).flatten()
             return scores[torch.randperm(len(scores))].square() if self.training else scores[scores > 0]
 
-    torch.manual_seed(0)
     model = Detector(nn.Linear(64, 64), nn.Dropout())
     (trial,) = tuning.tune_function(training(model, torch.randn(512, 64))[0], model, options("bfloat16")).trials
     assert trial.failure is None
-
-
-EPOCHS = """
-import sys, time, torch
-
-next(each for name, each in sys.modules.items() if name.endswith("hook.steps"))._PATIENCE_SECONDS = 0.01
-net, data = torch.nn.Linear(8, 8), torch.ones(8)
-for _ in range(5):
-    net(data)
-optimizer = torch.optim.SGD(net.parameters(), lr=1e-3)
-for _ in range(6):
-    for _ in range(12):
-        time.sleep(0.005)
-        net(data).mean().backward()
-        optimizer.step()
-    for _ in range(100):
-        time.sleep(0.001)
-        net(data)
-"""
-
-
-def test_only_training_is_timed_in_a_short_program_that_validates_before_and_between(program, tmp_path):
-    (tmp_path / "train.py").write_text(EPOCHS)
-    (tmp_path / "shadow").mkdir()
-    with processes.ProgramRunner(program, str(tmp_path / "shadow"), time.monotonic() + 200, needs_gpu=False) as runner:
-        assert runner.survey().trains
-        assert min(runner.run(Order("pass")).rounds_us) >= 5000
-    assert "ends after few steps" in runner.notes[0]
 
 
 def test_an_average_of_the_weights_is_left_as_it_was():

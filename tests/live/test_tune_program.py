@@ -1,0 +1,135 @@
+"""`tune` on whole programs, with the CPU in place of a GPU."""
+
+import sys
+import textwrap
+import time
+
+import pytest
+
+import cudnnaudit
+from cudnnaudit.live import tuning
+from cudnnaudit.live.trial import processes
+from cudnnaudit.live.trial.choosing import Wishes
+from cudnnaudit.live.trial.inside.messages import Order
+
+pytest.importorskip("torch")
+pytest.importorskip("torch.utils.checkpoint")
+LoaderFollower = pytest.importorskip("cudnnaudit.live.trial.inside.loaders").LoaderFollower
+
+
+def options(only, **more):
+    return tuning.TuneOptions(wishes=Wishes.of(only, None), needs_gpu=False, **more)
+
+
+PROGRAM = """
+import os, time, torch
+
+class Slow(torch.utils.data.Dataset):
+    def __len__(self):
+        return 100_000
+
+    def __getitem__(self, index):
+        time.sleep(0.02)
+        return torch.ones(8)
+
+torch.set_num_threads(1)
+os.sched_getaffinity = lambda _: range(5)
+net = torch.nn.Linear(8, 8)
+optimizer = torch.optim.SGD(net.parameters(), lr=1e-3)
+for batch in torch.utils.data.DataLoader(Slow()):
+    optimizer.zero_grad()
+    net(batch).mean().backward()
+    optimizer.step()
+    torch.save(net.state_dict(), "model.pt")
+    assert os.environ["WANDB_MODE"] == "disabled"
+    exec(os.environ.get("EACH_STEP", ""))
+"""
+
+
+@pytest.fixture
+def program(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "train.py").write_text(PROGRAM)
+    (tmp_path / "model.pt").write_text("the user's own")
+    return [sys.executable, "train.py"]
+
+
+def test_a_whole_program_is_tuned_and_its_checkpoint_stays(program, tmp_path):
+    result = tuning.tune_program(program, options("loader-workers"))
+    (trial,) = result.trials
+    assert (trial.failure, result.trains, result.baseline.step_us >= 20_000) == (None, True, True)
+    assert "train.py:16" in trial.code and "num_workers=4" in trial.code
+    assert (result.withheld, (tmp_path / "model.pt").read_text()) == ((str(tmp_path / "model.pt"),), "the user's own")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.pt", "train.py"]
+
+
+def test_a_trial_that_raises_dies_or_hangs_costs_only_itself(program, tmp_path, monkeypatch):
+    monkeypatch.setattr(processes, "_PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(processes, "_PATIENCE_FACTOR", 2)
+    monkeypatch.setenv("EACH_STEP", "exec(getattr(net, 'harm', ''))")
+    harms = {"1 / 0": "ZeroDivisionError", "os.abort()": "signal 6", "time.sleep(999)": "hung"}
+    (tmp_path / "shadow").mkdir()
+    with processes.ProgramRunner(program, str(tmp_path / "shadow"), time.monotonic() + 200, needs_gpu=False) as runner:
+        assert runner.survey().models[0][:3] == ("net", "Linear", "train.py:18")
+        for harm, words in harms.items():
+            assert runner.run(Order()).rounds_us
+            assert words in runner.run(Order(f"model0.harm = {harm!r}")).failure
+
+
+def test_several_ranks_are_refused_with_a_way_out(program, tmp_path):
+    (tmp_path / "train.py").write_text(
+        textwrap.dedent("""
+        import torch
+        torch.distributed.init_process_group("gloo")
+        net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
+        optimizer = torch.optim.SGD(net.parameters(), lr=1e-3)
+        while True:
+            net(torch.ones(8)).mean().backward()
+            optimizer.step()
+        """)
+    )
+    command = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=localhost:0",
+        "--nproc-per-node=2",
+        "train.py",
+    ]
+    with pytest.raises(cudnnaudit.UsageError, match="--nproc-per-node 1"):
+        tuning.tune_program(command, options("pad"))
+
+
+def test_without_a_gpu_it_says_so_in_one_line(cli, monkeypatch):
+    monkeypatch.setattr("cudnnaudit.live.nvml.gpu_count", lambda: 0)
+    done = cli("tune", "--", "python", "train.py")
+    assert (done.exit_code, len(done.stderr.splitlines())) == (2, 1)
+
+
+EPOCHS = """
+import sys, time, torch
+
+next(each for name, each in sys.modules.items() if name.endswith("hook.steps"))._PATIENCE_SECONDS = 0.01
+net, data = torch.nn.Linear(8, 8), torch.ones(8)
+for _ in range(5):
+    net(data)
+optimizer = torch.optim.SGD(net.parameters(), lr=1e-3)
+for _ in range(6):
+    for _ in range(12):
+        time.sleep(0.005)
+        net(data).mean().backward()
+        optimizer.step()
+    for _ in range(100):
+        time.sleep(0.001)
+        net(data)
+"""
+
+
+def test_only_training_is_timed_in_a_short_program_that_validates_before_and_between(program, tmp_path):
+    (tmp_path / "train.py").write_text(EPOCHS)
+    (tmp_path / "shadow").mkdir()
+    with processes.ProgramRunner(program, str(tmp_path / "shadow"), time.monotonic() + 200, needs_gpu=False) as runner:
+        assert runner.survey().trains
+        assert min(runner.run(Order("pass")).rounds_us) >= 5000
+    assert "ends after few steps" in runner.notes[0]
