@@ -114,9 +114,8 @@ def test_overflow_is_wrong_and_leaves_the_next_trial_sound():
 def test_a_saturated_sigmoid_that_underflows_is_wrong():
     """In FP16 it gives 0, and with that no gradient: a GAN's generator would stop learning."""
     model, data = nn.Sequential(nn.Linear(8, 1), nn.Sigmoid()), torch.rand(16, 8)
-    nn.init.constant_(
-        model[0].bias, -25
-    )  # BF16 rounds this in steps of 0.125, which moves the sigmoid by some per cent.
+    # BF16 rounds this in steps of 0.125, which moves the sigmoid by some per cent.
+    nn.init.constant_(model[0].bias, -25)
     trials = alone(tuning.tune_function(lambda: model(data), model, options("mixed-precision", max_error=0.3)))
     assert (trials["float16"].failure, trials["bfloat16"].failure) == ("its outputs are rounded to 0", None)
 
