@@ -12,7 +12,7 @@ from cudnnaudit.live.trial.inside.messages import SeenLoader, SeenModel, Survey,
 from cudnnaudit.live.trial.search import OutOfTimeError, Tournament
 from tests.writer import SAMPLES, check
 
-NET = SeenModel("net", "Net", "train.py:9", image_dims=4, odd_linears=("head",))
+NET = SeenModel("net", "Net", "train.py:9", image_dims=4, has_odd_linears=True)
 SEEN = Survey((NET,), True, capability=(9, 0), unfused_optimizers=("AdamW",), tf32_is_off=True, cores=8)
 SIGNS = {
     "tf32": "set_float32",

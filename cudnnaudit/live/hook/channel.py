@@ -25,7 +25,7 @@ class Topic(str, Enum):
     WITHHELD = "withheld"
     """The value is the path of a checkpoint that it meant to write or delete."""
     ASIDE = "aside"
-    """Whether the process now waits for a profiler of its own to end."""
+    """Whether the process now waits: for a profiler of its own to end or, under `tune`, for training to go on."""
     LEFT = "left"
     """It cannot record after all."""
     DONE = "done"

@@ -177,7 +177,7 @@ def padding() -> Alteration:
     """Within each call, so that the weights and their checkpoints keep their shapes."""
 
     def for_model(model: SeenModel, name: str) -> list[str]:
-        return [f"pad_linears({name})"] if model.odd_linears else []
+        return [f"pad_linears({name})"] if model.has_odd_linears else []
 
     return Alteration(PAD, _PADDING, for_model)
 

@@ -115,7 +115,7 @@ def _offers(audit: Audit | None, seen: Survey) -> Iterator[Offer]:
                 yield for_kernels(alterations.autocast(seen, dtype), suits)
         if has_images and not (audit and is_channels_last(audit)):
             yield for_kernels(alterations.channels_last(seen), convolutions > _CONVOLUTIONS_MATTER)
-        if any(model.odd_linears for model in seen.models):
+        if any(model.has_odd_linears for model in seen.models):
             yield for_kernels(alterations.padding(), convolutions < 1 - _WORTH_A_TRIAL or audit is None)
     fallbacks = [op for op in audit.work.operations if op.backend == MATH] if audit else []
     forces_math = any(model.forces_math for model in seen.models)

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from cudnnaudit.live.hook.surroundings import uses_gpu
 from cudnnaudit.live.trial.inside.applying import switches_kept
 from cudnnaudit.live.trial.inside.capture import stepping_optimizers
 
@@ -40,8 +41,7 @@ class _Keeper:
         self._weights: set[int] = set()
 
     def keep_random_state(self) -> None:
-        on_gpu = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
-        self._undo.enter_context(torch.random.fork_rng(range(torch.cuda.device_count() if on_gpu else 0)))
+        self._undo.enter_context(torch.random.fork_rng(range(torch.cuda.device_count() if uses_gpu() else 0)))
         self._undo.callback(random.setstate, random.getstate())
         if numpy := sys.modules.get("numpy"):
             self._undo.callback(numpy.random.set_state, numpy.random.get_state())

@@ -19,12 +19,11 @@ from cudnnaudit.live.trial.inside.messages import Order, Timed
 from cudnnaudit.live.trial.inside.places import why_failed
 from cudnnaudit.live.trial.inside.surveying import survey
 from cudnnaudit.live.trial.inside.testbed import Testbed
-from cudnnaudit.live.trial.search import OutOfTimeError
+from cudnnaudit.live.trial.search import OVERTIME_SECONDS, OutOfTimeError
 from cudnnaudit.model.audit import Audit
 
 T = TypeVar("T")
 _TRACED_STEPS = 3
-_OVERTIME_SECONDS = 20.0
 
 
 class FunctionRunner:
@@ -61,7 +60,7 @@ class FunctionRunner:
             return api.check(path) if os.path.exists(path) else None
 
     def _driven(self, steps: Generator[None, None, T]) -> T:
-        while time.monotonic() < self._deadline + _OVERTIME_SECONDS:
+        while time.monotonic() < self._deadline + OVERTIME_SECONDS:
             try:
                 next(steps)
             except StopIteration as end:

@@ -23,11 +23,9 @@ from cudnnaudit.live.trial.inside.messages import (
     order_name,
     result_name,
 )
-from cudnnaudit.live.trial.search import OutOfTimeError
+from cudnnaudit.live.trial.search import OVERTIME_SECONDS, OutOfTimeError
 from cudnnaudit.live.trial.trackers import without_trackers
 
-_OVERTIME_SECONDS = 20.0
-"""How far a trial that has begun may run past the budget."""
 _PATIENCE_SECONDS = 20.0
 _PATIENCE_FACTOR = 10
 """A trial that does not compile hangs if it takes that much longer than the plain step's measurement did."""
@@ -164,7 +162,7 @@ class ProgramRunner:
                 return notice
             if not is_running:
                 raise ProgramEndedError(_how_it_ended(running))
-            if time.monotonic() > self._deadline + _OVERTIME_SECONDS:
+            if time.monotonic() > self._deadline + OVERTIME_SECONDS:
                 raise OutOfTimeError
             if not running.having(Topic.ASIDE):
                 last_at_work = time.monotonic()

@@ -21,6 +21,8 @@ from cudnnaudit.remedies.cuda_graphs import CUDA_GRAPHS
 
 Combination = frozenset[Alteration]
 
+OVERTIME_SECONDS = 20.0
+"""How far a trial that has begun may run past the budget."""
 _COMPILE_SECONDS = 25.0
 """The least that compiling a whole network was seen to take. With less left, it is not begun."""
 _RESTART_SECONDS = 15.0

@@ -36,8 +36,8 @@ class SeenModel(NamedTuple):
     is_compiled: bool = False
     image_dims: int = 0
     """Of the weights that can be channels-last: 4 or 5. 0 without any, and with both."""
-    odd_linears: tuple[str, ...] = ()
-    """The paths of large linear layers whose sizes are no multiples of 8."""
+    has_odd_linears: bool = False
+    """Some large linear layer has a size that is no multiple of 8."""
     attention_switch: str = ""
     """`transformers` or `timm`, where that library's fused attention is off."""
     eager_parts: tuple[str, ...] = ()

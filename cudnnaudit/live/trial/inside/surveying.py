@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from ...hook.surroundings import is_rank, uses_gpu
 from .capture import KeptCall, gpu_of, is_compiled
 from .messages import SeenLoader, SeenModel, Survey
 from .naming import access_to
@@ -19,8 +20,7 @@ _LEAST_SIDE = 64
 
 
 def survey(calls: Sequence[KeptCall], optimizers: Sequence[Any], loader: SeenLoader | None, lead_s: float) -> Survey:
-    on_gpu = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
-    is_job = torch.distributed.is_available() and torch.distributed.is_initialized()
+    on_gpu = uses_gpu()
     return Survey(
         models=tuple(map(_seen, calls)),
         trains=bool(optimizers),
@@ -35,7 +35,7 @@ def survey(calls: Sequence[KeptCall], optimizers: Sequence[Any], loader: SeenLoa
         tf32_is_off=matmul_precision() == "highest" or (on_gpu and cudnn_allows_tf32() is False),
         autotunes=bool(torch.backends.cudnn.benchmark),
         cores=len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
-        ranks=torch.distributed.get_world_size() if is_job else 1,
+        ranks=torch.distributed.get_world_size() if is_rank() else 1,
         has_safetensors="safetensors.torch" in sys.modules,
         lead_s=lead_s,
     )
@@ -63,10 +63,10 @@ def can_fuse(optimizer: Any) -> bool:
 
 
 def _seen(call: KeptCall) -> SeenModel:
-    model, parts = call.model, dict(call.model.named_modules())
+    model, parts = call.model, list(call.model.modules())
     types = {weight.dtype for weight in model.parameters() if weight.is_floating_point()}
     image_dims = {weight.dim() for weight in (*model.parameters(), *model.buffers()) if weight.dim() in (4, 5)}
-    has_convolutions = any(isinstance(part, torch.nn.modules.conv._ConvNd) for part in parts.values())
+    has_convolutions = any(isinstance(part, torch.nn.modules.conv._ConvNd) for part in parts)
     return SeenModel(
         name=call.naming.expression,
         kind=type(model).__name__,
@@ -75,7 +75,7 @@ def _seen(call: KeptCall) -> SeenModel:
         is_fp32=types <= {torch.float32} and call.autocast_dtype is None and not _has_own_autocast(model),
         is_compiled=is_compiled(model),
         image_dims=image_dims.pop() if has_convolutions and len(image_dims) == 1 else 0,
-        odd_linears=tuple(path for path, part in parts.items() if _is_odd_linear(part)),
+        has_odd_linears=any(map(_is_odd_linear, parts)),
         attention_switch=_attention_switch(model),
         eager_parts=_eager_parts(model),
         forces_math=call.forces_math,
