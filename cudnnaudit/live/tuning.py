@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -22,7 +22,6 @@ from cudnnaudit.live.tune import judging
 from cudnnaudit.live.tune.choosing import Selection, choose, timed_audit
 from cudnnaudit.live.tune.processes import ProgramEndedError, ProgramRunner
 from cudnnaudit.live.tune.search import OutOfTimeError, PlainStepError, Runner, Search
-from cudnnaudit.model.audit import Audit
 from cudnnaudit.model.tuning import Untried
 from cudnnaudit.model.whole_loop import WholeLoop
 from cudnnaudit.remedies.cuda_graphs import CUDA_GRAPHS
@@ -133,10 +132,12 @@ def tune_program(command: Sequence[str], options: TuneOptions) -> Tuning:
     with ProgramRunner(command, effects, stdin, deadline, needs_gpu=options.needs_gpu) as runner:
         untried: list[Untried] = []
         try:
-            audit, loop = _audited(command, effects, stdin, options)
-            audit_seconds = options.budget - (deadline - time.monotonic())
-            options.say("starting the program again, for the trials")
-            program = Program(runner.survey(loop), audit, loop)
+            with _profiled(command, effects, stdin, options) as (files, loop):
+                audit_seconds = options.budget - (deadline - time.monotonic())
+                options.say("starting the program again, for the trials")
+                runner.begin(loop)
+                audit = timed_audit(files)
+            program = Program(runner.survey(), audit, loop)
             candidates, untried = choose(program, options.selection)
             reserve = min(max(runner.start_seconds + _VERIFYING_SECONDS, audit_seconds), options.budget / 4)
             found = _searched(runner, program, candidates, deadline - reserve, options, runner)
@@ -154,10 +155,11 @@ def _completed(found: Tuning, untried: Iterable[Untried], effects: Effects, note
     return replace(found, untried=(*untried, *found.untried), withheld=tuple(effects.discarded), notes=notes)
 
 
-def _audited(
+@contextmanager
+def _profiled(
     command: Sequence[str], effects: Effects, stdin: RepeatedInput, options: TuneOptions
-) -> tuple[Audit | None, WholeLoop]:
-    """In a process of its own, since one that was profiled stays slower."""
+) -> Iterator[tuple[list[str], WholeLoop]]:
+    """In a process of its own, since one that was profiled stays slower. That has ended when the block begins."""
     how = Request(timeout=options.budget, needs_gpu=options.needs_gpu, samples_kernels=False, times_loop=True)
     with stdin.from_start() as fed, recording(command, None, how, effects, say=options.say, stdin=fed) as program:
         running = program.running
@@ -168,7 +170,7 @@ def _audited(
         if not running.having(Topic.JOINED):
             cause = f"tune needs a PyTorch program that makes steps on a GPU, but {program.why_nothing}"
             raise MissingError(". ".join((cause, *effects.refused(), *(note.rstrip(".") for note in running.notes))))
-        return timed_audit(program.files), last_loop(running)
+        yield program.files, last_loop(running)
 
 
 def _searched(

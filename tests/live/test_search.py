@@ -79,6 +79,12 @@ def test_cheap_trials_come_first_with_the_plain_step_between():
     assert runner.orders[: first_costly + 1 : 2] == [set()] * (first_costly // 2 + 1)
 
 
+def test_a_plain_step_that_the_gpu_paces_evenly_is_timed_again_only_beside_a_close_trial():
+    runner = SlowHost(tf32=0.8, bfloat16=0.8, float16=0.95)
+    played(runner, only="tf32 mixed-precision")
+    assert runner.orders[:6] == [set(), {"tf32"}, set(), {"bfloat16"}, {"float16"}, set()]
+
+
 def test_a_change_that_gains_only_beside_another_is_found():
     _, best = played(MadeUp(bfloat16=0.5, pad=lambda names: 0.7 if "bfloat16" in names else 1))
     assert best.remedies == ("pad", "mixed-precision")

@@ -75,7 +75,8 @@ def test_a_trial_that_raises_dies_or_hangs_costs_only_itself(program, tmp_path, 
     monkeypatch.setenv("EACH_STEP", "exec(getattr(net, 'harm', ''))")
     harms = {"1 / 0": "ZeroDivisionError", "os.abort()": "signal 6", "time.sleep(999)": "hung"}
     with runner_of(program) as runner:
-        assert runner.survey(WholeLoop()).models[0][:3] == ("net", "Linear", "train.py:18")
+        runner.begin(WholeLoop())
+        assert runner.survey().models[0][:3] == ("net", "Linear", "train.py:18")
         for harm, words in harms.items():
             assert runner.run(TrialRequest()).rounds_us
             if words == "hung":  # Only now, or a busy machine would make the others seem to hang.
@@ -142,6 +143,7 @@ for _ in range(6):
 def test_only_training_is_timed_in_a_short_program_that_validates_before_and_between(program, tmp_path):
     (tmp_path / "train.py").write_text(EPOCHS)
     with runner_of(program) as runner:
-        assert runner.survey(WholeLoop()).trains
+        runner.begin(WholeLoop())
+        assert runner.survey().trains
         assert min(runner.run(TrialRequest("pass")).rounds_us) >= 5000
     assert "ends after few steps" in runner.notes[0]

@@ -83,8 +83,19 @@ def _remarks(attempt: Attempt) -> Iterator[str | None]:
 
 
 def has_drifted(plain: Iterable[TrialResult]) -> bool:
-    plain_us = [median(each.rounds_us) for each in plain]
-    return max(plain_us) > _MOST_DRIFT * min(plain_us)
+    return _span(plain) > _MOST_DRIFT
+
+
+def _span(results: Iterable[TrialResult]) -> float:
+    """The longest step over the shortest."""
+    steps_us = [median(each.rounds_us) for each in results]
+    return max(steps_us) / min(steps_us)
+
+
+def is_beyond_drift(timed: TrialResult, plain: Sequence[TrialResult]) -> bool:
+    """The plain step need not be timed again: the GPU has paced it evenly so far, and the trial is far from it."""
+    is_even = len(plain) > 1 and all(each.has_backlog for each in plain) and _span(plain) < NOISE.least_gain
+    return is_even and _span((timed, plain[-1])) > _MOST_DRIFT
 
 
 def spread(rounds_us: Sequence[float]) -> Timing:

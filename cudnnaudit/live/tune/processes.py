@@ -48,7 +48,7 @@ class ProgramRunner:
         self._command, self._effects, self._stdin, self.deadline = command, effects, stdin, deadline
         self._settings = Request(needs_gpu=needs_gpu, samples_kernels=False)
         self._loop, self._ranks = WholeLoop(), 1
-        self.start_seconds = 0.0
+        self._begun_at = self.start_seconds = 0.0
         """What the program took to reach its steps."""
         self._stack = ExitStack()
         self._running: HookedProgram | None = None
@@ -65,11 +65,15 @@ class ProgramRunner:
     def __exit__(self, *_: object) -> None:
         self._end()
 
-    def survey(self, loop: WholeLoop) -> Survey:
-        """Raises `ProgramEndedError`."""
-        self._loop, start = loop, time.monotonic()
+    def begin(self, loop: WholeLoop) -> None:
+        """The program gets ready while the caller does other work."""
+        self._loop, self._begun_at = loop, time.monotonic()
         self._start(autotunes=False)
-        self.start_seconds, self._ranks = time.monotonic() - start, self._surveys[False].ranks
+
+    def survey(self) -> Survey:
+        """After `begin`. Raises `ProgramEndedError`."""
+        self._await_survey()
+        self.start_seconds, self._ranks = time.monotonic() - self._begun_at, self._surveys[False].ranks
         if self._surveys[False].local_ranks not in (None, self._ranks):
             raise UsageError(_ONE_MACHINE)
         if not self._surveys[False].trains:
@@ -88,6 +92,7 @@ class ProgramRunner:
         try:
             if self._running is None or autotunes != self._autotunes:
                 self._start(autotunes=autotunes)
+                self._await_survey()
             if autotunes and not self._surveys[True].autotunes:
                 return TrialResult(failure="the program sets torch.backends.cudnn.benchmark back to False")
             timed = self._carry_out(request)
@@ -135,7 +140,9 @@ class ProgramRunner:
         found = {"turn_steps": self._loop.turn_steps, "settled_at": self._loop.settled_at}
         self._launch(self._settings._replace(runs_trials=True, autotunes=autotunes, **found), {})  # type: ignore[arg-type]
         self._autotunes, self._number = autotunes, 0
-        self._surveys[autotunes] = decoded(self._awaited(lambda running: running.said(Topic.SURVEY)), Survey)
+
+    def _await_survey(self) -> None:
+        self._surveys[self._autotunes] = decoded(self._awaited(lambda running: running.said(Topic.SURVEY)), Survey)
 
     def _carry_out(self, request: TrialRequest) -> TrialResult:
         assert self._running

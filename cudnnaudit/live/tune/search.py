@@ -234,7 +234,8 @@ class Search:
         timed = self._runner.run(request, autotunes=autotunes)
         attempt = Attempt(trial, timed, (self._plain[-1],), waits_each_step=request.scales_loss and self._seen.trains)
         self._record(combination, attempt)
-        if timed.rounds_us and not autotunes:  # After autotuning, that process has no plain step any more.
+        # After autotuning, that process has no plain step any more.
+        if timed.rounds_us and not autotunes and not judging.is_beyond_drift(timed, self._plain):
             self._time_plain()
             self._record(combination, replace(attempt, plain=tuple(self._plain[-2:])))
         self._say(_in_words(self.results[combination]))

@@ -22,8 +22,8 @@ _ROUNDING, _BF16_ROUNDING = 2.0**-11, 2.0**-8
 _MOST_ERROR = 0.75
 """An unrelated result differs by 1.4, and zeros by 1. A limit beyond this would tell nothing."""
 _MOST_SIZE_RATIO = 2
-_MOST_VALUES = 1 << 18
-"""Of one tensor. More would cost the memory that a trial needs."""
+_OUTPUT_VALUES, _GRADIENT_VALUES = 1 << 18, 1 << 14
+"""About as many are compared of one tensor. Gradients come by the hundred, and are judged together."""
 _LOSS_SCALES = (2.0**16, 2.0**12, 2.0**8, 2.0**4, 1.0)
 _DROPPING = (torch.nn.modules.dropout._DropoutNd, torch.nn.MultiheadAttention, torch.nn.RNNBase)
 _DIVERGED = "The plain run's own outputs are not finite, so its numbers were not checked."
@@ -135,16 +135,16 @@ def _sample(call: Repeatable, scale: float, *, has_gradients: bool, only_loss: b
     found = [loss] if only_loss and loss is not None else tensors_in(output)
     tensors = [each for each in found if each.is_floating_point() or each.is_complex()]
     if not tensors:  # Labels or tokens are all there is to compare.
-        return _Sample([_spaced(each) for each in found], [], 0, 0)
+        return _Sample([_spaced(each, _OUTPUT_VALUES) for each in found], [], 0, 0)
     tensors = [_real(each) for each in tensors]
-    outputs, infinite = [_thinned(each) for each in tensors], _infinite(tensors)
+    outputs, infinite = [_thinned(each, _OUTPUT_VALUES) for each in tensors], _infinite(tensors)
     ends = [each for each in (tensors if loss is None else [loss]) if each.requires_grad]
     weights = [each for each in call.model.parameters() if each.requires_grad]
     if not (ends and weights and has_gradients):
         return _Sample(outputs, [], infinite, 0)
     with torch.inference_mode(False), torch.autocast(call.device.type, enabled=False):
         gradients = _gradients(ends, weights, [_direction(each) * scale for each in ends])
-    joined = [torch.cat([_thinned(each) for each in gradients]) / scale] if gradients else []
+    joined = [torch.cat([_thinned(each, _GRADIENT_VALUES) for each in gradients]) / scale] if gradients else []
     return _Sample(outputs, joined, infinite, _infinite(gradients))
 
 
@@ -190,18 +190,18 @@ def _direction(output: torch.Tensor) -> torch.Tensor:
     return torch.randn(output.shape, generator=generator, device=output.device) / output.numel()
 
 
-def _thinned(tensor: torch.Tensor) -> torch.Tensor:
+def _thinned(tensor: torch.Tensor, values: int) -> torch.Tensor:
     """Evenly spaced values, scaled so that their norm stands for the whole tensor's."""
-    return _spaced(tensor).double() * math.sqrt(_spacing(tensor))
+    return _spaced(tensor, values).double() * math.sqrt(_spacing(tensor, values))
 
 
-def _spaced(tensor: torch.Tensor) -> torch.Tensor:
-    positions = torch.arange(0, tensor.numel(), _spacing(tensor), device=tensor.device)
+def _spaced(tensor: torch.Tensor, values: int) -> torch.Tensor:
+    positions = torch.arange(0, tensor.numel(), _spacing(tensor, values), device=tensor.device)
     return tensor.detach().take(positions).cpu()
 
 
-def _spacing(tensor: torch.Tensor) -> int:
-    return tensor.numel() // _MOST_VALUES | 1
+def _spacing(tensor: torch.Tensor, values: int) -> int:
+    return tensor.numel() // values | 1
 
 
 def _size(samples: Sequence[_Sample], part: str) -> float:
