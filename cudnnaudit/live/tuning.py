@@ -132,7 +132,7 @@ def tune_program(command: Sequence[str], options: TuneOptions) -> Tuning:
     with ProgramRunner(command, effects, stdin, deadline, needs_gpu=options.needs_gpu) as runner:
         untried: list[Untried] = []
         try:
-            with _profiled(command, effects, stdin, options) as (files, loop):
+            with _profiled(command, runner.settings, effects, stdin, options) as (files, loop):
                 audit_seconds = options.budget - (deadline - time.monotonic())
                 options.say("starting the program again, for the trials")
                 runner.begin(loop)
@@ -157,10 +157,10 @@ def _completed(found: Tuning, untried: Iterable[Untried], effects: Effects, note
 
 @contextmanager
 def _profiled(
-    command: Sequence[str], effects: Effects, stdin: RepeatedInput, options: TuneOptions
+    command: Sequence[str], settings: Request, effects: Effects, stdin: RepeatedInput, options: TuneOptions
 ) -> Iterator[tuple[list[str], WholeLoop]]:
     """In a process of its own, since one that was profiled stays slower. That has ended when the block begins."""
-    how = Request(timeout=options.budget, needs_gpu=options.needs_gpu, samples_kernels=False, times_loop=True)
+    how = settings._replace(timeout=options.budget, times_loop=True)
     with stdin.from_start() as fed, recording(command, None, how, effects, say=options.say, stdin=fed) as program:
         running = program.running
         if running.program.was_signalled:

@@ -118,5 +118,10 @@ class Survey(NamedTuple):
     """It has built an optimizer, but these steps do not train."""
 
     @property
+    def accumulates(self) -> bool:
+        """One optimizer's step takes the gradients of several backward passes."""
+        return self.optimizers == 1 and len(self.backward_sites) > len(self.optimizer_sites)
+
+    @property
     def only_infers(self) -> bool:
         return not (self.trains or self.may_train_later)

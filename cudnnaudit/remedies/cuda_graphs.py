@@ -40,6 +40,8 @@ _OF_FRAMEWORK = {
     ONNX_RUNTIME: 'the provider option enable_cuda_graph="1", with run_with_iobinding on fixed GPU buffers',
     TENSORRT: "trtexec --useCudaGraph, or capture enqueueV3",
 }
+_ACCUMULATES = "each replay would overwrite the gradients that the program accumulates"
+"""That raises an error (pytorch issue 169545), and on PyTorch 2.1 gave wrong gradients (issue 96693)."""
 _STEP_MARKS_SINCE = (2, 1)
 _STEP_MARKS = """\
 Begin each pass of the training loop with `torch.compiler.cudagraph_mark_step_begin()`.
@@ -89,7 +91,8 @@ def _step_after(estimator: GainEstimator) -> float | None:
 
 
 def _candidates(program: Program) -> Iterator[Candidate]:
-    if has_uncompiled_model(program) and program.seen.device == "cuda" and not program.seen.may_train_later:
+    is_safe = not (program.seen.may_train_later or program.seen.accumulates)
+    if has_uncompiled_model(program) and program.seen.device == "cuda" and is_safe:
         change = compiling(CUDA_GRAPHS, program.seen, "reduce-overhead")
         # Left to guess, PyTorch begins a step after any backward pass, and frees what a GAN's generator has yet to use.
         if program.seen.optimizers > 1 and not is_before(program.pytorch, _STEP_MARKS_SINCE):
@@ -111,4 +114,5 @@ CUDA_GRAPHS = Remedy(
     step_after=_step_after,
     includes=(COMPILE.name,),
     candidates=_candidates,
+    why_untried=lambda seen: _ACCUMULATES if seen.accumulates else None,
 )

@@ -197,6 +197,12 @@ def test_graphs_are_told_of_each_step_where_optimizers_take_turns(optimizers):
     assert ("cudagraph_mark_step_begin" in to_paste(graphs, seen)) == (optimizers == 2)
 
 
+def test_graphs_are_never_tried_on_gradients_that_accumulate():
+    seen = SEEN._replace(backward_sites=("train.py:9",) * 4, optimizer_sites=("train.py:10",))
+    candidates, (untried,) = choose(Program(seen, None), Selection.of("cuda-graphs", None))
+    assert not candidates and "overwrite the gradients" in untried.reason
+
+
 def test_a_drifting_machine_is_no_gain():
     class Drifting(MadeUp):
         def run(self, order, *, autotunes=False):

@@ -1,5 +1,6 @@
 """`tune` on whole programs, with the CPU in place of a GPU."""
 
+import os
 import sys
 import time
 
@@ -69,6 +70,19 @@ def test_a_whole_program_is_tuned_and_its_checkpoint_stays(program, tmp_path):
     assert "train.py:16" in trial.code and "num_workers=4" in trial.code
     assert (result.withheld, (tmp_path / "model.pt").read_text()) == ((str(tmp_path / "model.pt"),), "the user's own")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.pt", "train.py"]
+
+
+def test_the_starts_share_missing_bytecode_and_leave_none(program, tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    monkeypatch.setenv("EACH_STEP", "import library")
+    (tmp_path / "library.py").write_text("import sys\nprint('runs', sys.dont_write_bytecode, flush=True)\n0 is 0")
+    with runner_of(program) as runner:
+        for _ in range(2):
+            runner.begin(WholeLoop())
+            runner.survey()
+    shown = capfd.readouterr()
+    assert (shown.out.count("runs True"), shown.err.count("SyntaxWarning")) == (2, 1)
+    assert not os.path.exists(runner.settings.bytecode_folder) and not list(tmp_path.glob("__pycache__"))
 
 
 def test_a_trial_that_raises_dies_or_hangs_costs_only_itself(program, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from .core import injection
+from .core import bytecode, injection
 from .core.channel import CHANNEL_VARIABLE, Channel, Topic
 from .core.imports import on_import
 from .core.request import REQUEST, Request
@@ -25,7 +25,10 @@ def start() -> None:
         return
     injection.hide()
     on_import("subprocess", injection.pass_on)
-    hook = _ProcessHook(Channel(folder), Request(**asked))
+    request = Request(**asked)
+    if request.bytecode_folder:
+        bytecode.keep_in(request.bytecode_folder)
+    hook = _ProcessHook(Channel(folder), request)
     on_import("torch", hook.prepare_for_torch, is_before=True)
     on_import("torch", hook.follow_steps)
     for name in _STEPLESS_FRAMEWORKS:

@@ -191,7 +191,7 @@ def _plan(
     return GuardPlan(
         command=command,
         requester=os.getpid(),
-        own_folders=[channel.folder, *{os.path.realpath(os.path.dirname(path)) for path in request.paths.values()}],
+        own_folders=[channel.folder, *request.folders()],
         writable=[*writable.made(writable.caches(environment)), *allowed.allow_write] if confines else [],
         confines=confines,
         allows_network=allowed.allow_network,

@@ -13,6 +13,7 @@ from cudnnaudit.model.tuning import Effect, Trial
 from cudnnaudit.model.wording import duration
 from cudnnaudit.remedies.compile import COMPILE
 from cudnnaudit.remedies.cuda_graphs import CUDA_GRAPHS
+from cudnnaudit.remedies.half_weights import HALF_WEIGHTS
 from cudnnaudit.remedies.static_cache import STATIC_CACHE
 
 NOISE = Noise(least_gain=1.03)
@@ -123,8 +124,8 @@ def recommended(trials: Sequence[Trial]) -> Trial | None:
     return patched or lines
 
 
-def _complexity(trial: Trial) -> tuple[bool, int, bool, bool, bool, float]:
-    """Compiling costs every start. FP16 can overflow, and needs its loss scaled."""
+def _complexity(trial: Trial) -> tuple[float, ...]:
+    """Compiling costs every start. Cast weights change the checkpoints. FP16 can overflow, and needs loss scaling."""
     compiles = not {COMPILE.name, CUDA_GRAPHS.name, STATIC_CACHE.name}.isdisjoint(trial.remedies)
     precision = (not trial.keeps_precision, trial.dtype is not None, trial.dtype == "float16")
-    return compiles, len(trial.remedies), *precision, trial.step_us or 0
+    return compiles, HALF_WEIGHTS.name in trial.remedies, len(trial.remedies), *precision, trial.step_us or 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -46,7 +47,9 @@ class ProgramRunner:
         self, command: Sequence[str], effects: Effects, stdin: RepeatedInput, deadline: float, *, needs_gpu: bool = True
     ) -> None:
         self._command, self._effects, self._stdin, self.deadline = command, effects, stdin, deadline
-        self._settings = Request(needs_gpu=needs_gpu, samples_kernels=False)
+        self._bytecode = tempfile.TemporaryDirectory(prefix="cudnnaudit-", ignore_cleanup_errors=True)
+        self.settings = Request(needs_gpu=needs_gpu, samples_kernels=False, bytecode_folder=self._bytecode.name)
+        """What all starts of the program share."""
         self._loop, self._ranks = WholeLoop(), 1
         self._begun_at = self.start_seconds = 0.0
         """What the program took to reach its steps."""
@@ -63,7 +66,8 @@ class ProgramRunner:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._end()
+        with self._bytecode:
+            self._end()
 
     def begin(self, loop: WholeLoop) -> None:
         """The program gets ready while the caller does other work."""
@@ -117,7 +121,7 @@ class ProgramRunner:
 
     def whole_loop(self, files: Mapping[str, str]) -> WholeLoop:
         """Of a new start, which finds these files in place of the user's. Raises `ProgramEndedError`."""
-        running = self._launch(self._settings._replace(times_loop=True, traces=False), files)
+        running = self._launch(self.settings._replace(times_loop=True, traces=False), files)
         try:
             self._awaited(lambda _: [True] if running.is_done else [], ends_when_done=False)
         except ProgramEndedError:
@@ -138,7 +142,7 @@ class ProgramRunner:
 
     def _start(self, *, autotunes: bool) -> None:
         found = {"turn_steps": self._loop.turn_steps, "settled_at": self._loop.settled_at}
-        self._launch(self._settings._replace(runs_trials=True, autotunes=autotunes, **found), {})  # type: ignore[arg-type]
+        self._launch(self.settings._replace(runs_trials=True, autotunes=autotunes, **found), {})  # type: ignore[arg-type]
         self._autotunes, self._number = autotunes, 0
 
     def _await_survey(self) -> None:

@@ -115,7 +115,8 @@ class Search:
             elif not leader:
                 self._try({change})
         leader = self._leader(hopeful.__contains__)
-        if len(leader) > 1 and any(each.dtype for each in leader):  # Which type is faster depends on the layout.
+        # Which type is faster depends on the layout.
+        if any(each.remedy is CHANNELS_LAST for each in leader) and any(each.dtype for each in leader):
             for other in (each for each in hopeful if each.dtype):
                 self._try({each for each in leader if each.slot != other.slot} | {other})
         if not all(map(self._is_sound, hopeful)):  # One of them has turned out wrong, and may have been the leader.

@@ -42,11 +42,18 @@ class Request(NamedTuple):
     runs_trials: bool = False
     """It runs the trials of `tune`, and is not profiled."""
     autotunes: bool = False
+    bytecode_folder: str = ""
+    """For a program that is started several times."""
     predicts_for: Sequence[Any] | None = None
     """The `Target` of `predict`. The program then runs on a stand-in for that GPU."""
 
     def has_requester(self) -> bool:
         return not os.path.isdir("/proc/self") or os.path.isdir(f"/proc/{self.requester}")
+
+    def folders(self) -> set[str]:
+        """Those that the hook writes to, besides the channel's."""
+        folders = (self.bytecode_folder, *map(os.path.dirname, self.paths.values()))
+        return set(map(os.path.realpath, filter(None, folders)))
 
     def path(self, name: str) -> str:
         return self.paths[name].replace("%i", str(os.getpid()))
