@@ -35,6 +35,8 @@ class SeenModel(NamedTuple):
     is_compiled: bool = False
     image_dims: int = 0
     """Of the weights that can be channels-last: 4 or 5. 0 without any, and with both."""
+    is_channels_last: bool = False
+    """Those weights are. The data may be so without them, as after a `permute`."""
     has_odd_linears: bool = False
     """Some large linear layer has a size that is no multiple of 8."""
     attention_switch: str = ""

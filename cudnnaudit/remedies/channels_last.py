@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from cudnnaudit.evidence.estimates.gains import GainEstimator, loose_us
-from cudnnaudit.evidence.estimates.in_use import is_channels_last
 from cudnnaudit.evidence.estimates.pace import is_limited_by_launches
 from cudnnaudit.families.convolution import support
 from cudnnaudit.families.convolution.case import ConvolutionCase
@@ -65,21 +64,25 @@ def _step_after(estimator: GainEstimator) -> float:
     return estimator.step_after(layout_us + _NORM_SAVED * norm_us) if layout_us else estimator.pace.step_us
 
 
+def _is_converted(model: SeenModel) -> bool:
+    return bool(model.image_dims) and not model.is_channels_last
+
+
 def _for_model(model: SeenModel, name: str) -> list[str]:
     """A convolution takes its weight's layout, so the input needs no line."""
     layout = "channels_last_3d" if model.image_dims == 5 else "channels_last"
-    return [f"{name}.to(memory_format=torch.{layout})"] if model.image_dims else []
+    return [f"{name}.to(memory_format=torch.{layout})"] if _is_converted(model) else []
 
 
 def _with_visible_images(models: Sequence[SeenModel]) -> list[SeenModel]:
     """A loss or a metric may call `.view` on these. Many are blocks of one network, which feed each other."""
-    found = [model for model in models if model.image_dims and model.returns_images]
+    found = [model for model in models if _is_converted(model) and model.returns_images]
     return found if len(found) <= _MOST_NETWORKS else found[-1:]
 
 
 def _candidates(program: Program) -> Iterator[Candidate]:
-    seen, is_in_use = program.seen, program.audit and is_channels_last(program.audit)
-    if program.has_tensor_cores and any(model.image_dims for model in seen.models) and not is_in_use:
+    seen = program.seen
+    if program.has_tensor_cores and any(map(_is_converted, seen.models)):
         by_hand = _SAFETENSORS if seen.saves_safetensors else ""
         visible = _with_visible_images(seen.models)
 

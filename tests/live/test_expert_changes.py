@@ -91,6 +91,13 @@ def test_any_optimizer_with_a_fused_form_gets_it():
     assert (trial.failure, forms, "SGD(..., fused=True)" in trial.code) == (None, {None, True}, True)
 
 
+@pytest.mark.parametrize(("layout", "trials"), [(torch.contiguous_format, 1), (torch.channels_last, 0)])
+@pytest.mark.parametrize("side", [1, 3])
+def test_the_weights_decide_whether_channels_last_is_in_use(layout, trials, side):
+    model, x = nn.Conv2d(8, 8, side).to(memory_format=layout), torch.ones(2, 6, 6, 8).permute(0, 3, 1, 2)
+    assert len(cudnnaudit.tune(lambda: model(x), model, only="channels-last", cpu=True).trials) == trials
+
+
 def test_weights_are_frozen_only_where_the_whole_loop_makes_no_backward_pass():
     model, seen = nn.Linear(8, 8), Survey((SeenModel("net", "Linear", "", keeps_gradients=True),), False)
     selection = Selection.of("no-gradients", None)

@@ -9,6 +9,7 @@ import pytest
 
 import cudnnaudit
 from cudnnaudit.live.injected.core.phases import Call, phase_names, whole_turns
+from cudnnaudit.live.injected.core.places import is_users_file
 from cudnnaudit.live.injected.core.steps import CallKind
 from tests.live.confined import needs_confinement
 
@@ -77,6 +78,43 @@ def test_a_slow_line_in_validation_is_found_in_a_loop_without_an_optimizer(tmp_p
     assert [finding.rule for finding in report.findings] == ["host-code"]
     assert cudnnaudit.check(tmp_path / "kept").host_lines == report.host_lines
     assert "train.py:11" in report.to_html()
+
+
+@needs_confinement
+@pytest.mark.parametrize("model", ["Net()", "torch.compile(Net(), backend='eager')"])
+def test_a_model_is_never_asked_for_its_length_or_truth(tmp_path, model):
+    source = f"""
+        class Net(torch.nn.Linear):
+            __init__ = lambda self: torch.nn.Linear.__init__(self, 8, 8)
+            __len__ = __bool__ = lambda self: 1 / 0
+        net = {model}
+        for step in range(10**6):
+            net(torch.ones(8)).sum().backward()
+    """
+    assert [phase.name for phase in profiled(tmp_path, source).phases] == ["training"]
+
+
+@needs_confinement
+def test_a_fault_in_watching_a_call_never_reaches_the_program(tmp_path):
+    source = """
+        class Odd(torch.Tensor):
+            is_nested = property(lambda self: 1 / 0)
+        class Net(torch.nn.Linear):
+            forward = lambda self, x, extra: torch.nn.Linear.forward(self, x)
+        net = Net(8, 8)
+        for step in range(10**6):
+            net(torch.ones(8), Odd())
+    """
+    with pytest.raises(cudnnaudit.ProgramError, match="Profiling failed within the program: ZeroDivision") as caught:
+        profiled(tmp_path, source)
+    assert caught.value.status == 0
+
+
+def test_a_library_that_pip_put_beside_the_program_is_not_the_users(tmp_path, monkeypatch):
+    (tmp_path / "nets-1.0.dist-info").mkdir()
+    (tmp_path / "nets-1.0.dist-info/RECORD").write_text("nets/unet.py,sha256=0,9\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert [is_users_file(str(tmp_path / name)) for name in ("nets/unet.py", "train.py")] == [False, True]
 
 
 @needs_confinement

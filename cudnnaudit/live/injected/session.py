@@ -76,6 +76,8 @@ class StepSession:
     def _advance(self, call_kind: CallKind, caller: Hashable) -> None:
         if surroundings.is_capturing():
             return
+        if self._calls.failure:
+            raise self._calls.failure
         boundary = self._finder.add(call_kind, caller, time.perf_counter())
         if boundary is None or self._finder.calls < self._request.settled_at or not (self._member or self._join()):
             return

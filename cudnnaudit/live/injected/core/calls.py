@@ -59,6 +59,8 @@ class CallFollower:
         self.has_weights = False
         self.on_start: Callable[[CallKind, Hashable, Sequence[Any], Mapping[str, Any]], None] | None = None
         """It is told of the start of each outermost call, with that call's arguments."""
+        self.failure: Exception | None = None
+        """What `on_start` raised. It must not reach the program."""
         self._keeps_gradients = False
 
     def is_within_call(self) -> bool:
@@ -72,8 +74,11 @@ class CallFollower:
         model = self.models.get(caller)
         if model is not None and torch.is_grad_enabled():
             self._keeps_gradients |= any(weight.requires_grad for weight in model.parameters())
-        if self.on_start:
-            self.on_start(call_kind, caller, arguments, options)
+        try:
+            if self.on_start:
+                self.on_start(call_kind, caller, arguments, options)
+        except Exception as error:
+            self.on_start, self.failure = None, error
 
     def install(self) -> None:
         module_class: Any = torch.nn.Module

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import linecache
 import os
+import sys
 import sysconfig
 import traceback
 from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
 from types import FrameType
 
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
@@ -34,7 +37,22 @@ def _is_users(frame: FrameType) -> bool:
 
 
 def is_users_file(path: str) -> bool:
-    return not (path.startswith((*_LIBRARIES, "<")) or "site-packages" in path or "dist-packages" in path)
+    if path.startswith((*_LIBRARIES, "<")) or "site-packages" in path or "dist-packages" in path:
+        return False
+    return not _is_installed(path)
+
+
+@cache
+def _is_installed(path: str) -> bool:
+    """Outside site-packages, as by `pip install --target`."""
+    folders = (each for each in sys.path if isinstance(each, str) and each and path.startswith(each + os.sep))
+    return any(os.path.relpath(path, folder).replace(os.sep, "/") in _installed_in(folder) for folder in folders)
+
+
+@cache
+def _installed_in(folder: str) -> set[str]:
+    records = Path(folder).glob("*.dist-info/RECORD")
+    return {line.partition(",")[0] for record in records for line in linecache.getlines(str(record))}
 
 
 def user_frames(frame: FrameType | None) -> Iterator[FrameType]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -22,7 +22,7 @@ _USABLE_MEMORY = 0.8
 class WasteMeter:
     def __init__(self) -> None:
         self._masks: list[torch.Tensor] = []
-        self._shapes: dict[int, set[object]] = {}
+        self._shapes: dict[Hashable, set[object]] = {}
         self._checkpoints = self._output_bytes = self._most_output_bytes = 0
         self._hook: Any = None
 
@@ -44,8 +44,8 @@ class WasteMeter:
 
         return count_and_call
 
-    def add_call(self, model: object, arguments: Sequence[object], options: Mapping[str, object]) -> None:
-        shapes = self._shapes.setdefault(id(model), set())
+    def add_call(self, model: Hashable, arguments: Sequence[object], options: Mapping[str, object]) -> None:
+        shapes = self._shapes.setdefault(model, set())
         if len(shapes) < _MOST_SHAPES:
             shapes.add(tuple(each.shape for each in tensors_among(arguments, options)))
         mask = padding_mask(arguments, options)

@@ -98,7 +98,7 @@ class LoopWatcher:
             return
         model, call = self._calls.models.get(caller), Call(kind, caller)  # type: ignore[call-overload]
         if kind is CallKind.MODEL:
-            self._waste.add_call(model or caller, arguments, options)
+            self._waste.add_call(caller if model is None else id(model), arguments, options)
             is_in_eval = model is not None and not model.training
             key = str(id(model)) if model is not None else ""
             call = Call(kind, caller, key, torch.is_grad_enabled(), is_in_eval, token_count(arguments, options))

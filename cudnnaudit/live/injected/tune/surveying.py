@@ -91,6 +91,7 @@ def _seen(call: KeptCall) -> dict[str, Any]:
         is_fp32=types <= {torch.float32} and call.autocast_dtype is None and not _has_own_autocast(model),
         is_compiled=is_compiled(model),
         image_dims=image_dims.pop() if has_convolutions and len(image_dims) == 1 else 0,
+        is_channels_last=all(map(_is_channels_last, model.parameters())),
         has_odd_linears=any(map(_is_odd_linear, parts)),
         attention_switch=_attention_switch(model),
         eager_parts=_eager_parts(model),
@@ -119,6 +120,11 @@ def _has_own_autocast(model: torch.nn.Module) -> bool:
         return hasattr(function, "__script_unsupported")
 
     return is_marked(inspect.unwrap(model.forward, stop=is_marked))
+
+
+def _is_channels_last(weight: torch.Tensor) -> bool:
+    layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(weight.dim())
+    return layout is None or weight.stride() == torch.empty_like(weight, device="meta", memory_format=layout).stride()
 
 
 def _is_odd_linear(module: torch.nn.Module) -> bool:
