@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -22,7 +22,7 @@ from cudnnaudit.live.tune import judging
 from cudnnaudit.live.tune.choosing import Selection, choose, timed_audit
 from cudnnaudit.live.tune.processes import ProgramEndedError, ProgramRunner
 from cudnnaudit.live.tune.search import OutOfTimeError, PlainStepError, Runner, Search
-from cudnnaudit.model.tuning import Untried
+from cudnnaudit.model.tuning import Trial, Untried
 from cudnnaudit.model.whole_loop import WholeLoop
 from cudnnaudit.remedies.cuda_graphs import CUDA_GRAPHS
 from cudnnaudit.remedies.trial import Change, Program, Stage
@@ -197,7 +197,8 @@ def _searched(
     if seen.may_train_later:
         notes.append(_NOT_TRAINED)
     try:
-        search.play()
+        with timer.until(deadline) if timer else nullcontext():  # A long compilation must not cost the patch its run.
+            search.play()
     except OutOfTimeError:
         notes.append(f"The budget of {options.budget:g} s ended the search early.")
     except PlainStepError as error:
@@ -205,16 +206,17 @@ def _searched(
         notes.append(f"The search ended, since {reason}: {error}.")
     except KeyboardInterrupt:
         reason, is_interrupted = "the search was interrupted", True
-    if timer and not is_interrupted and judging.best(search.results.values()):
+    recommended = judging.best(search.results.values())
+    if timer and recommended and not is_interrupted:
         if options.confinement.unprotected:
             notes.append(_UNPROTECTED)
         else:
-            is_interrupted = not _verified(timer, program, search, options)
+            recommended, is_interrupted = _verified(timer, program, search, options)
     trials = tuple(search.results.values())
     return Tuning(
         baseline=search.baseline,
         trials=trials,
-        recommended=judging.recommended(trials),
+        recommended=recommended,
         same_precision=judging.best(each for each in trials if each.keeps_precision),
         untried=tuple(search.untried(reason)),
         notes=tuple(notes),
@@ -226,14 +228,15 @@ def _searched(
     )
 
 
-def _verified(timer: ProgramRunner, program: Program, search: Search, options: TuneOptions) -> bool:
-    """False after Ctrl-C."""
+def _verified(
+    timer: ProgramRunner, program: Program, search: Search, options: TuneOptions
+) -> tuple[Trial | None, bool]:
+    """The trial to recommend, and whether Ctrl-C ended the runs."""
     from cudnnaudit.live.tune.verifying import Verifier  # LibCST takes long to import.
 
+    verifier = Verifier(timer, program.seen, program.loop, search.results, options.say)
     try:
-        Verifier(timer, program.seen, program.loop, search.results, options.say).verify(
-            timer.deadline - timer.start_seconds
-        )
+        verifier.verify()
     except KeyboardInterrupt:
-        return False
-    return True
+        return verifier.recommended(), True
+    return verifier.recommended(), False

@@ -20,6 +20,14 @@ class SeenProduct(NamedTuple):
     """The one that lets it take TF32."""
 
 
+class SeenCheckpoint(NamedTuple):
+    """A call of `torch.utils.checkpoint` in the user's own code."""
+
+    callee: str
+    site: str
+    is_sequential: bool = False
+
+
 class SeenModel(NamedTuple):
     """A module that a step calls, and that no other encloses."""
 
@@ -64,10 +72,14 @@ class SeenModel(NamedTuple):
     """Through `generate` of transformers."""
     has_static_cache: bool = False
     keeps_gradients: bool = False
-    recomputes: bool = False
-    """Some part has `gradient_checkpointing` on."""
+    recomputing_switches: tuple[str, ...] = ()
+    """The attributes, such as `gradient_checkpointing`, that some part has on."""
     has_trailing_padding: bool = False
     returns_images: bool = False
+    static_parts: tuple[str, ...] = ()
+    """The outermost that never select by value, with `{}` for its name: `{}.backbone`, or `*{}.layers` for a list."""
+    selects_beside_parts: bool = False
+    """Those hold most of its weights, and the code round them often selects by value, as a detector's does."""
 
 
 class SeenLoader(NamedTuple):
@@ -106,6 +118,7 @@ class Survey(NamedTuple):
     harness_call: SeenCall | None = None
     recomputing_argument: str = ""
     """That of the Trainer which turns gradient checkpointing on."""
+    checkpoints: tuple[SeenCheckpoint, ...] = ()
     backward_sites: tuple[str, ...] = ()
     optimizer_sites: tuple[str, ...] = ()
     """Of their steps."""

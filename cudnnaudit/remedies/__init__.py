@@ -6,6 +6,7 @@ from cudnnaudit.remedies.align_pointers import ALIGN_POINTERS
 from cudnnaudit.remedies.autotune import AUTOTUNE
 from cudnnaudit.remedies.channels_last import CHANNELS_LAST
 from cudnnaudit.remedies.compile import COMPILE
+from cudnnaudit.remedies.compile_parts import COMPILE_PARTS
 from cudnnaudit.remedies.cuda_graphs import CUDA_GRAPHS
 from cudnnaudit.remedies.enable_cudnn import ENABLE_CUDNN
 from cudnnaudit.remedies.even_ranks import EVEN_RANKS
@@ -57,6 +58,7 @@ REMEDIES: dict[str, Remedy] = {
         NO_GRADIENTS,
         UPGRADE_CUDNN,
         COMPILE,
+        COMPILE_PARTS,
         CUDA_GRAPHS,
         LARGER_BATCH,
         LOADER_WORKERS,

@@ -84,11 +84,14 @@ def has_uncompiled_model(program: Program) -> bool:
     )
 
 
+def can_gain(program: Program) -> bool:
+    fusable = program.kernel_share(lambda each: each.role is not KernelRole.MATH and not is_of_optimizer(each))
+    return fusable > WORTH_A_TRIAL and not (program.audit and is_compiled(program.audit))
+
+
 def _candidates(program: Program) -> Iterator[Candidate]:
     if has_uncompiled_model(program):
-        fusable = program.kernel_share(lambda each: each.role is not KernelRole.MATH and not is_of_optimizer(each))
-        is_fresh = not (program.audit and is_compiled(program.audit))
-        yield Candidate(compiling(COMPILE, program.seen), is_fresh and fusable > WORTH_A_TRIAL)
+        yield Candidate(compiling(COMPILE, program.seen), can_gain(program))
 
 
 COMPILE = Remedy(

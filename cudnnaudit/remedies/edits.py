@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from cudnnaudit.model.survey import SeenCall
+    from cudnnaudit.model.survey import SeenCall, SeenCheckpoint
 
 
 class SetArguments(NamedTuple):
@@ -29,10 +29,14 @@ class ReduceOnLastPart(NamedTuple):
     optimizer_site: str
 
 
+class CallDirectly(NamedTuple):
+    checkpoint: SeenCheckpoint
+
+
 class ScaleLoss(NamedTuple):
     backward_sites: tuple[str, ...]
     optimizer_sites: tuple[str, ...]
     scaler: str = "torch.amp.GradScaler()"
 
 
-Edit = SetArguments | BeginTurn | ReduceOnLastPart | ScaleLoss
+Edit = SetArguments | BeginTurn | ReduceOnLastPart | CallDirectly | ScaleLoss

@@ -69,6 +69,8 @@ class Change:
     """Remedies that it is always tried with, where those are tried at all."""
     pairs_with: tuple[str, ...] = ()
     """Those that it is also tried with, since neither need gain alone."""
+    is_fallback: bool = False
+    """A way to compile that is tried only where all others fail."""
     remark: str = ""
     """What the report must say of it."""
 

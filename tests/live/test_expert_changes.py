@@ -14,7 +14,10 @@ from cudnnaudit.remedies.trial import Program
 torch = pytest.importorskip("torch")
 nn = torch.nn
 
+from torch.utils.checkpoint import checkpoint as recomputed  # noqa: E402
+
 from cudnnaudit.live.injected.tune.applying import applied  # noqa: E402
+from cudnnaudit.live.injected.tune.parts import parts_of  # noqa: E402
 from cudnnaudit.live.injected.tune.step import Step  # noqa: E402
 from cudnnaudit.live.tune.code import request_for  # noqa: E402
 
@@ -71,6 +74,68 @@ def test_a_change_reaches_the_model_and_leaves_it_again(only, shown):
     trial, seen = tuned(Language(), only, is_cast=only == "half-weights")
     assert (trial.failure, trial.error < 0.01, shown in seen) == (None, True, True)
     assert ("change type to bfloat16" in (trial.remark or "")) == (only == "half-weights")
+
+
+class Recomputing(nn.Module):
+    def __init__(self, call):
+        super().__init__()
+        self.layers, self.call = nn.Sequential(nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 8)), call
+
+    def forward(self, x):
+        return self.call(self.layers, x)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda layers, x: recomputed(layers, x, use_reentrant=False, preserve_rng_state=False),
+        lambda layers, x: torch.utils.checkpoint.checkpoint(layers, x, use_reentrant=True),
+        lambda layers, x: torch.utils.checkpoint.checkpoint_sequential(layers, 3, x, use_reentrant=False),
+    ],
+    ids=["alias", "reentrant", "sequential"],
+)
+def test_the_programs_own_checkpoints_are_skipped_and_come_back(call):
+    model, calls = Recomputing(call), []
+    model.layers[0].register_forward_pre_hook(lambda *_: calls.append(calls.pop() + 1))
+
+    def step():
+        calls.append(0)
+        model(torch.ones(8, requires_grad=True)).sum().backward()
+        seen.append(calls[-1])
+
+    seen = []
+    (trial,) = cudnnaudit.tune(step, model, only="keep-activations", cpu=True).trials
+    step()
+    assert (trial.failure, trial.error, set(seen), seen[-1]) == (None, 0, {1, 2}, 2)
+    assert "without `checkpoint` at test_expert_changes.py:" in trial.code
+
+
+class Detector(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.last = nn.Sequential(nn.Linear(8, 8), nn.ReLU()), nn.Linear(8, 1)
+        self.heads = nn.ModuleList(nn.Sequential(nn.Linear(8, 8)) for _ in range(2))
+        self.picker, self.unused = Picker(), nn.Sequential(nn.Linear(1, 1))
+
+    def forward(self, x):
+        return self.last(self.picker(sum(head(self.body(x)) for head in self.heads)))
+
+
+class Picker(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scores = nn.Sequential(nn.Linear(8, 1))
+
+    def forward(self, x):
+        return torch.cat([each[self.scores(each)[:, 0] > 0] for each in x])
+
+
+@pytest.mark.parametrize(("images", "selects"), [(2, False), (8, True)])
+def test_the_parts_that_never_select_by_value_are_found(images, selects):
+    model, step = Detector(), Step()
+    with step.learning([model]):
+        model(torch.randn(images, 5, 8))
+    assert parts_of(*step.calls) == (("{}.body", "*{}.heads", "{}.picker.scores"), selects)
 
 
 def test_padding_that_counts_in_the_loss_is_not_trimmed():

@@ -1,6 +1,7 @@
 """Changes as a patch against the user's own files."""
 
 import subprocess
+from contextlib import nullcontext
 from pathlib import Path
 from textwrap import dedent
 
@@ -8,7 +9,7 @@ import pytest
 
 from cudnnaudit.live.tune.patching import patch_for
 from cudnnaudit.live.tune.source import PatchError
-from cudnnaudit.model.survey import SeenCall, SeenModel, SeenProduct, Survey
+from cudnnaudit.model.survey import SeenCall, SeenCheckpoint, SeenModel, SeenProduct, Survey
 from tests.live.changes import chosen_changes
 
 
@@ -139,3 +140,19 @@ def test_a_triton_product_is_edited_in_its_kernel():
 def test_a_patch_that_could_do_harm_is_not_made(source, name, cause):
     with pytest.raises(PatchError, match=cause):
         patched(source, "bfloat16", 2, name)
+
+
+@pytest.mark.parametrize(
+    ("callee", "before", "after"),
+    [
+        ("checkpoint", "cp.checkpoint(self.block, x, *rest, use_reentrant=False)", "self.block(x, *rest)"),
+        ("again", "again(lambda y: f(y), x, debug=True, mask=m)", "(lambda y: f(y))(x, mask=m)"),
+        ("checkpoint", "checkpoint(\n  f[0],\n  x,\n  use_reentrant=True,\n)", "f[0](\n  x,\n)"),
+        ("checkpoint_sequential", "checkpoint_sequential(layers, n // 2, x)", "checkpoint_sequential(layers, 1, x)"),
+        ("checkpoint", "checkpoint(f, x, **options)", None),
+    ],
+)
+def test_a_checkpoint_becomes_a_plain_call(callee, before, after):
+    checkpoints = (SeenCheckpoint(callee, at(1), "sequential" in callee),)
+    with nullcontext() if after else pytest.raises(PatchError, match="does not spell out"):
+        assert patched(f"y = {before}\n", "keep-activations", 1, checkpoints=checkpoints) == f"y = {after}\n"

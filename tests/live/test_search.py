@@ -24,7 +24,8 @@ SIGNS = {
     "float16": "torch.float16)(",
     "channels-last": "channels_last",
     "pad": "pad_linear",
-    "compile": ".__func__)",
+    "compile": "model0.forward.__func__)",
+    "compile-parts": "in [model0.body, *model0.heads]",
     "cuda-graphs": "reduce-overhead",
 }
 
@@ -195,6 +196,21 @@ def test_graphs_are_told_of_each_step_where_optimizers_take_turns(optimizers):
     graphs = chosen_changes(seen, "cuda-graphs")
     assert request_for(graphs, seen, None).marks_steps == (optimizers == 2)
     assert ("cudagraph_mark_step_begin" in to_paste(graphs, seen)) == (optimizers == 2)
+
+
+@pytest.mark.parametrize(
+    ("selects", "whole", "tried"),
+    [
+        (False, 0.5, ["compile"]),
+        (False, 1.0, ["compile"]),
+        (False, TrialResult(failure="Inductor fails"), ["compile", "compile-parts"]),
+        (True, 0.5, ["compile-parts"]),
+    ],
+)
+def test_parts_are_compiled_where_the_whole_selects_by_value_or_fails(selects, whole, tried):
+    seen = SEEN._replace(models=(NET._replace(static_parts=("{}.body", "*{}.heads"), selects_beside_parts=selects),))
+    search, _ = played(MadeUp(compile=whole, compile_parts=0.7), seen, only="compile compile-parts")
+    assert ([each.label for each in search.results.values()], list(search.untried("no time"))) == (tried, [])
 
 
 def test_graphs_are_never_tried_on_gradients_that_accumulate():

@@ -72,6 +72,16 @@ def test_a_whole_program_is_tuned_and_its_checkpoint_stays(program, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.pt", "train.py"]
 
 
+def test_a_compilation_that_outlasts_the_search_leaves_time_for_a_patch(program, tmp_path, monkeypatch):
+    monkeypatch.setenv("EACH_STEP", "torch.compile = lambda *_, **__: time.sleep(999)")
+    monkeypatch.setattr(processes, "OVERTIME_SECONDS", 0)
+    monkeypatch.setattr("cudnnaudit.live.tune.search._COMPILE_SECONDS", 0)
+    until = processes.ProgramRunner.until
+    monkeypatch.setattr(processes.ProgramRunner, "until", lambda runner, _: until(runner, time.monotonic() + 12))
+    result = tuning.tune_program(program, options("loader-workers compile"))
+    assert "num_workers=4" in result.recommended.patch and "ended the search early" in result.notes[0]
+
+
 def test_the_starts_share_missing_bytecode_and_leave_none(program, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     monkeypatch.setenv("EACH_STEP", "import library")

@@ -1,4 +1,4 @@
-"""Judges a trial, says what limits a trial's figures, and picks the trial to recommend."""
+"""Judges a trial, says what limits a trial's figures, and picks the best trial."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from cudnnaudit.model.reproduction import Timing
 from cudnnaudit.model.tuning import Effect, Trial
 from cudnnaudit.model.wording import duration
 from cudnnaudit.remedies.compile import COMPILE
+from cudnnaudit.remedies.compile_parts import COMPILE_PARTS
 from cudnnaudit.remedies.cuda_graphs import CUDA_GRAPHS
 from cudnnaudit.remedies.half_weights import HALF_WEIGHTS
 from cudnnaudit.remedies.static_cache import STATIC_CACHE
 
 NOISE = Noise(least_gain=1.03)
 """Clocks and temperature move a step by about this much, however even its rounds are."""
-_MUCH_MORE = 1.15
 _MOST_DRIFT = 1.15
 _CHECKED_UNCOMPILED = "Its numbers were checked before compiling: with dropout off, that takes a second compilation."
 _HOST_SETS_PACE = "The host now sets the pace, so the kernels may gain more than the step does."
@@ -110,22 +110,8 @@ def best(trials: Iterable[Trial]) -> Trial | None:
     return min(unbeaten, key=_complexity, default=None)
 
 
-def recommended(trials: Sequence[Trial]) -> Trial | None:
-    """The best patch, unless lines for which none could be made promise much more."""
-    faster = [each for each in trials if each.effect is Effect.FASTER]
-    patched = max((each for each in faster if each.patch), key=lambda each: each.program_speedup or 0, default=None)
-    lines = best(each for each in faster if not each.patch)
-    if (
-        patched
-        and lines
-        and (lines.speedup or 0) > _MUCH_MORE * max(patched.speedup or 0, patched.program_speedup or 0)
-    ):
-        return lines
-    return patched or lines
-
-
 def _complexity(trial: Trial) -> tuple[float, ...]:
     """Compiling costs every start. Cast weights change the checkpoints. FP16 can overflow, and needs loss scaling."""
-    compiles = not {COMPILE.name, CUDA_GRAPHS.name, STATIC_CACHE.name}.isdisjoint(trial.remedies)
+    compiles = not {COMPILE.name, COMPILE_PARTS.name, CUDA_GRAPHS.name, STATIC_CACHE.name}.isdisjoint(trial.remedies)
     precision = (not trial.keeps_precision, trial.dtype is not None, trial.dtype == "float16")
     return compiles, HALF_WEIGHTS.name in trial.remedies, len(trial.remedies), *precision, trial.step_us or 0

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, cast
 
 from cudnnaudit.errors import UsageError
@@ -62,6 +62,15 @@ class ProgramRunner:
         self._is_brief = False
         self._plain_seconds: float | None = None
 
+    @contextmanager
+    def until(self, deadline: float) -> Iterator[None]:
+        """Within the block, this earlier deadline holds."""
+        later, self.deadline = self.deadline, deadline
+        try:
+            yield
+        finally:
+            self.deadline = later
+
     def __enter__(self) -> ProgramRunner:
         return self
 
@@ -85,6 +94,10 @@ class ProgramRunner:
         seen = self._training_survey or self._surveys[False]
         self._trains = seen.trains
         return seen
+
+    def seconds_left(self) -> float:
+        """For what has begun."""
+        return self.deadline + OVERTIME_SECONDS - time.monotonic()
 
     @property
     def notes(self) -> list[str]:
@@ -121,10 +134,11 @@ class ProgramRunner:
 
     def whole_loop(self, files: Mapping[str, str]) -> WholeLoop:
         """Of a new start, which finds these files in place of the user's. Raises `ProgramEndedError`."""
-        running = self._launch(self.settings._replace(times_loop=True, traces=False), files)
+        settings = self.settings._replace(times_loop=True, traces=False, timeout=max(self.seconds_left(), 1))
+        running = self._launch(settings, files)
         try:
             self._awaited(lambda _: [True] if running.is_done else [], ends_when_done=False)
-        except ProgramEndedError:
+        except (ProgramEndedError, OutOfTimeError):
             if running.program.failure or not running.having(Topic.LOOP):
                 raise
         finally:
@@ -201,7 +215,7 @@ class ProgramRunner:
                 return found[0]
             if not is_running:
                 raise ProgramEndedError(_how_it_ended(running))
-            if time.monotonic() > self.deadline + OVERTIME_SECONDS:
+            if self.seconds_left() < 0:
                 raise OutOfTimeError
             if not running.having(Topic.ASIDE):
                 last_at_work = time.monotonic()

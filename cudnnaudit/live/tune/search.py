@@ -159,24 +159,29 @@ class Search:
             self._compile_on(plain_layout)
 
     def _compile_on(self, base: Combination) -> list[Trial]:
-        """Graphs first, where the host could be the limit; and plain compiling unless they won."""
-        offered = {each.remedy: each for each in self._candidates if each.compiles}
-        has_many_launches = self._launches is None or self._launches * _LAUNCH_US > self._step_us(base)
-        wants_graphs = has_many_launches or self._is_paced_by_host(base)
-        if CUDA_GRAPHS in offered and not wants_graphs:
-            self._needless.add(offered[CUDA_GRAPHS])
-        trials = []
-        own_ways = (remedy for remedy in offered if remedy not in (CUDA_GRAPHS, COMPILE))
-        for remedy in (*own_ways, *([CUDA_GRAPHS] if wants_graphs else []), COMPILE):
-            if remedy in offered and all(map(self._is_sound, {*base, offered[remedy]})) and self._has_time_to_compile():
-                combination = self._with_needs(base | {offered[remedy]})
+        """Each way in turn, until one wins."""
+        ways, trials = [each for each in self._candidates if each.compiles], list[Trial]()
+        for way in sorted(
+            ways, key=lambda each: (each.is_fallback, each.remedy is COMPILE, each.remedy is CUDA_GRAPHS)
+        ):
+            if self._is_pointless(way, base, trials):
+                self._needless.add(way)
+            elif all(map(self._is_sound, {*base, way})) and self._has_time_to_compile():
+                combination = self._with_needs(base | {way})
                 trials.append(self._try(combination))
-                if trials[-1].effect is Effect.FASTER and offered[remedy] in self._leader():
-                    self._needless.update(offered.values())
+                if trials[-1].effect is Effect.FASTER and way in self._leader():
+                    self._needless.update(ways)
                     if self._attempts[combination].timed.is_checked_uncompiled and self._has_time_to_compile():
                         self._check_again(combination)
                     break
         return trials
+
+    def _is_pointless(self, way: Change, base: Combination, earlier: Sequence[Trial]) -> bool:
+        """Graphs are, unless the host could be the limit."""
+        if way.is_fallback:
+            return any(trial.effect is not Effect.FAILED for trial in earlier)
+        has_many_launches = self._launches is None or self._launches * _LAUNCH_US > self._step_us(base)
+        return way.remedy is CUDA_GRAPHS and not (has_many_launches or self._is_paced_by_host(base))
 
     def _check_again(self, combination: Combination) -> None:
         self._say(f"checking {self.results[combination].label}")

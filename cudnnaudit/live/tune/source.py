@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -72,12 +73,15 @@ class Source:
     def insert_after(self, statement: cst.CSTNode, code: str) -> None:
         self._after[statement] += self._statements(code)
 
+    def change(self, node: Node, changed: Callable[[Node], cst.CSTNode]) -> None:
+        self._changes[node].append(changed)
+
     def replace(self, expression: cst.CSTNode, code: str) -> None:
-        self._changes[expression].append(lambda _: cst.parse_expression(code))
+        self.change(expression, lambda _: cst.parse_expression(code))
 
     def set_arguments(self, call: cst.Call, keywords: str) -> None:
         for argument in cst.ensure_type(cst.parse_expression(f"f({keywords})"), cst.Call).args:
-            self._changes[call].append(lambda current, new=argument: _with_argument(current, new))  # type: ignore[misc]
+            self.change(call, partial(_with_argument, new=argument))
 
     def edited(self) -> str:
         if self._imports:

@@ -5,6 +5,7 @@ Timing comes first, since a process that was profiled stays slower. The log come
 
 from __future__ import annotations
 
+import gc
 import json
 import math
 import os
@@ -117,9 +118,12 @@ class Recorder:
         loop: dict[str, Any] = {}
         if request.skip is None:
             (estimate,), _ = yield from stopwatch.rounds(1, 1)
-            limit = request.timeout / 3 if request.timeout and not request.times_loop else _WATCH_SECONDS
+            limit = request.timeout / 3 if request.timeout else _WATCH_SECONDS
+            limit = min(limit, _WATCH_SECONDS) if request.times_loop else limit
             watch = partial(self._watch, estimate, limit)
             loop = yield from watch()
+            if request.times_loop:  # What compiling left brings one long collection soon, which is no steady cost.
+                gc.collect()
             timed = yield from in_turns(stopwatch.steady_step(), loop.get("turn_steps", 1))
             if _has_turns(loop) and loop["turn_us"] > _STILL_COLD * timed.step_seconds * 1e6:
                 loop = yield from watch()

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 
-from ..core import surroundings
+from ..core import checkpoints, surroundings
 from ..core.arguments import padding_mask, tensors_among, used_length
 
 _MOST_MASKS = 32
@@ -30,19 +29,11 @@ class WasteMeter:
     def measuring(self) -> Iterator[None]:
         with ExitStack() as undo:
             undo.callback(self._stop_counting_outputs)
-            checkpoint: Any = sys.modules.get("torch.utils.checkpoint")
-            for owner, name in ((checkpoint, "_CheckpointFrame"), (checkpoint, "check_backward_validity")):
-                if hasattr(owner, name):  # One for each kind of checkpoint. Programs import the function by name.
-                    undo.callback(setattr, owner, name, getattr(owner, name))
-                    setattr(owner, name, self._counting(getattr(owner, name)))
+            undo.enter_context(checkpoints.following(self._count_checkpoint))
             yield
 
-    def _counting(self, original: Any) -> Any:
-        def count_and_call(*arguments: Any, **options: Any) -> Any:
-            self._checkpoints += 1
-            return original(*arguments, **options)
-
-        return count_and_call
+    def _count_checkpoint(self) -> None:
+        self._checkpoints += 1
 
     def add_call(self, model: Hashable, arguments: Sequence[object], options: Mapping[str, object]) -> None:
         shapes = self._shapes.setdefault(model, set())

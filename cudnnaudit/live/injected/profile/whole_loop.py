@@ -78,10 +78,11 @@ class LoopWatcher:
             if steps < least_steps or now - checked < max(_CHECK_SECONDS, (now - started) / 20) * (steps > least_steps):
                 continue
             checked, names = now, self._names()
+            least_turns = 1 if now - started > _SHORT_TURN_SECONDS else 2
             if len(set(names)) > 1:
                 if whole_turns(names, is_warm=True) and now - started > _ENOUGH_SECONDS:
                     return True
-            elif turns > 1 or not (has_outer_loop or self._is_decoding()):
+            elif turns >= least_turns or not (has_outer_loop or self._is_decoding()):
                 return True
             epoch_seconds = around.epoch_batches * (now - started) / max(around.batches - batches, 1)
             if now > self._deadline or epoch_seconds > limit or len(self._records) > _MOST_CALLS:

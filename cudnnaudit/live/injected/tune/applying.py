@@ -10,8 +10,9 @@ from typing import Any
 import torch
 
 from .capture import kept, replaced
-from .messages import TrialRequest, variable
+from .messages import RECOMPUTING_SWITCHES, TrialRequest, variable
 from .precision import precision_kept
+from .recomputing import checkpoints_skipped
 from .step import Step
 from .surveying import attention_of, can_fuse
 from .triton_kernels import tf32_allowed
@@ -40,6 +41,8 @@ def applied(request: TrialRequest, step: Step) -> Iterator[None]:
             undo.enter_context(_fused(optimizer))
         if request.allows_triton_tf32:
             undo.enter_context(tf32_allowed(step.launches))
+        if request.skips_checkpoints:
+            undo.enter_context(checkpoints_skipped(step.checkpoints))
         for wrapper in step.wrappers if request.reduces_every > 1 else ():
             undo.enter_context(_reduced_once(wrapper, request.reduces_every))
         if request.scales_loss and optimizers:
@@ -78,7 +81,7 @@ def _ordinary_tensors() -> Iterator[None]:
 def _modules_kept(models: Sequence[torch.nn.Module]) -> Iterator[None]:
     with ExitStack() as undo:
         for part in {id(part): part for model in models for part in model.modules()}.values():
-            for name in ("forward", "fused_attn", "gradient_checkpointing"):
+            for name in ("forward", "fused_attn", *RECOMPUTING_SWITCHES):
                 undo.enter_context(kept(part, name))
             undo.callback(_remove_hooks, part, set(part._forward_pre_hooks))
             for weight in part.parameters(recurse=False):

@@ -128,6 +128,11 @@ def is_compiled(model: torch.nn.Module) -> bool:
     return False
 
 
+def has_own_method(model: torch.nn.Module) -> bool:
+    """Whether its `forward` is one."""
+    return inspect.ismethod(model.forward) and model.forward.__self__ is model
+
+
 def _is_compiled_function(function: object) -> bool:
     return hasattr(function, "_torchdynamo_orig_callable")
 

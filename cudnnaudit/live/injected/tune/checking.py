@@ -111,7 +111,7 @@ class Reference:
         samples = []
         for call, silenced in zip(self._calls, self._silenced):
             for scale in _LOSS_SCALES if scales_loss else (1.0,):
-                with _undisturbed(call, seed), _without_dropout(silenced):
+                with undisturbed(call, seed), _without_dropout(silenced):
                     sample = _sample(
                         call, scale, has_gradients=self._has_gradients, only_loss=self._request.keeps_only_loss
                     )
@@ -232,14 +232,14 @@ def _draws_random_numbers(call: Repeatable) -> bool:
     def state() -> torch.Tensor:
         return torch.cuda.get_rng_state(call.device) if call.device.type == "cuda" else torch.get_rng_state()
 
-    with _undisturbed(call, 0):
+    with undisturbed(call, 0):
         before = state()
         call.again()
         return not torch.equal(before, state())
 
 
 @contextmanager
-def _undisturbed(call: Repeatable, seed: int) -> Iterator[None]:
+def undisturbed(call: Repeatable, seed: int) -> Iterator[None]:
     """Leaves the random state and batch norm's statistics as they were."""
     devices = [call.device] if call.device.type == "cuda" else []
     with torch.random.fork_rng(devices), _kept(list(call.model.buffers())):
@@ -285,7 +285,7 @@ def _parts_to_silence(call: Repeatable) -> list[torch.nn.Module]:
     """
 
     def shapes(silenced: Sequence[torch.nn.Module]) -> list[torch.Size]:
-        with _undisturbed(call, 0), _without_dropout(silenced):
+        with undisturbed(call, 0), _without_dropout(silenced):
             return [each.shape for each in tensors_in(call.again())]
 
     parts = [part for part in call.model.modules() if not isinstance(part, torch.nn.modules.batchnorm._NormBase)]

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+RECOMPUTING_SWITCHES = ("gradient_checkpointing", "grad_checkpointing")
+"""The attributes of a module in transformers and diffusers, and in timm."""
+
 
 def request_name(number: int) -> str:
     """That of its notice."""
@@ -33,6 +36,7 @@ class TrialRequest(NamedTuple):
     """CUDA graphs are told where each step begins."""
     casts_weights: bool = False
     allows_triton_tf32: bool = False
+    skips_checkpoints: bool = False
     reduces_every: int = 1
     """Of so many backward passes, only the last reduces the gradients over the ranks."""
     is_for_generation: bool = False
@@ -53,7 +57,9 @@ class TrialRequest(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        from_outside = self.fuses_optimizers or self.allows_triton_tf32 or self.reduces_every > 1
+        from_outside = (
+            self.fuses_optimizers or self.allows_triton_tf32 or self.skips_checkpoints or self.reduces_every > 1
+        )
         return not (self.code or self.compiling or from_outside or self.workers is not None)
 
     @property

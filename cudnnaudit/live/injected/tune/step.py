@@ -13,6 +13,7 @@ from ..core.places import site_of
 from .capture import KeptCall, capturing, stepping_optimizers
 from .generation import GenerationFollower
 from .naming import name_within
+from .recomputing import CheckpointCall, own_checkpoints
 from .triton_kernels import KeptLaunch, insisting_launches
 
 
@@ -22,6 +23,7 @@ class Step:
         self.calls: list[KeptCall] = []
         self.optimizers: list[Any] = []
         self.launches: list[KeptLaunch] = []
+        self.checkpoints: list[CheckpointCall] = []
         self.wrappers: list[Any] = []
         """`DistributedDataParallel`s. A trial changes and checks the models within them."""
         self.backward_sites: list[str] = []
@@ -53,6 +55,7 @@ class Step:
             tensor_class.backward = note_and_backward
             self.calls = stack.enter_context(capturing(inner.values(), self.generations))
             self.launches = stack.enter_context(insisting_launches())
+            self.checkpoints = stack.enter_context(own_checkpoints())
             self.optimizers = stack.enter_context(stepping_optimizers(self._note_optimizer))
             yield
 

@@ -13,8 +13,10 @@ import torch
 from ..core.cores import usable_cores
 from ..core.places import is_users_file
 from ..core.surroundings import gpu_in_use, is_rank, local_ranks, uses_gpu
-from .capture import KeptCall, is_compiled
+from .capture import KeptCall, has_own_method, is_compiled
+from .messages import RECOMPUTING_SWITCHES
 from .naming import access_to
+from .parts import Parts, parts_of
 from .precision import is_tf32_off
 from .sites import call_of, recomputing_argument
 from .step import Step
@@ -49,6 +51,7 @@ def survey(step: Step, loader: object, lead_s: float, *, has_optimizer: bool = F
         optimizer_calls=[call_of(each) for each in optimizers if can_fuse(each)],
         harness_call=call_of(getattr(trainer, "args", trainer)),
         recomputing_argument=recomputing_argument(getattr(trainer, "args", None)),
+        checkpoints=[each.as_seen() for each in step.checkpoints],
         backward_sites=step.backward_sites,
         optimizer_sites=step.optimizer_sites,
         reductions=step.reductions,
@@ -96,7 +99,7 @@ def _seen(call: KeptCall) -> dict[str, Any]:
         attention_switch=_attention_switch(model),
         eager_parts=_eager_parts(model),
         forces_math=call.forces_math,
-        forward_is_method=inspect.ismethod(model.forward) and model.forward.__self__ is model,
+        forward_is_method=has_own_method(model),
         function=call.naming.function,
         has_torch=call.naming.has_torch,
         calls=call.count,
@@ -107,9 +110,14 @@ def _seen(call: KeptCall) -> dict[str, Any]:
         generates=call.generation is not None,
         has_static_cache=call.generation is not None and call.generation.has_static_cache,
         keeps_gradients=call.needs_grad and any(weight.requires_grad for weight in model.parameters()),
-        recomputes=any(part.training and vars(part).get("gradient_checkpointing") is True for part in parts),
+        recomputing_switches=[
+            name
+            for name in RECOMPUTING_SWITCHES
+            if any(part.training and vars(part).get(name) is True for part in parts)
+        ],
         has_trailing_padding=call.has_trailing_padding,
         returns_images=call.returns_images,
+        **(Parts() if is_compiled(model) or call.generation else parts_of(call))._asdict(),
     )
 
 

@@ -66,7 +66,7 @@ class Testbed:
     def _tried(self, request: TrialRequest, undo: ExitStack) -> Generator[None, None, TrialResult]:
         """The check comes first, so that a wrong trial never touches the weights."""
         step, reference, errors = self._step, None, Errors()
-        calls = [*(step.calls if request.code or request.compiling else ())]
+        calls = [*(step.calls if request.code or request.compiling or request.skips_checkpoints else ())]
         if checked := [*calls, *(step.launches if request.allows_triton_tf32 else ())]:
             with self._unfollowed():
                 reference = Reference(checked, request)

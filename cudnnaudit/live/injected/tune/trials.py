@@ -63,7 +63,8 @@ class Trials:
                 yield
             self._optimizers = step.optimizers
             lead_s = time.perf_counter() - self._on_gpu_since
-            seen = survey(step, self._loaders.end_count(), lead_s, has_optimizer=self._finder.may_train)
+            with self._unfollowed():
+                seen = survey(step, self._loaders.end_count(), lead_s, has_optimizer=self._finder.may_train)
             self._channel.send(Topic.SURVEY, seen)
             trials = self._trials(Testbed(step, self._loaders, self._unfollowed), step.trains)
             if not self._optimizers:
