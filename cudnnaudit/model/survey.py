@@ -61,6 +61,8 @@ class SeenModel(NamedTuple):
     """Whether `torch` is imported there."""
     site: str = ""
     """The line there that leads to its call."""
+    is_repeated: bool = False
+    """The function round that line runs again and again on the same model, as a `training_step` does."""
     calls: int = 1
     """In a step."""
     has_fp32_weights: bool = True
@@ -110,6 +112,8 @@ class Survey(NamedTuple):
     ranks: int = 1
     saves_safetensors: bool = False
     """Through `save_file`, which takes only contiguous tensors."""
+    exports: bool = False
+    """The user's code names a function that traces a model, as for ONNX."""
     lead_s: float = 0.0
     """From the GPU's first use until now, which includes autotuning."""
     optimizers: int = 0
@@ -122,8 +126,10 @@ class Survey(NamedTuple):
     backward_sites: tuple[str, ...] = ()
     optimizer_sites: tuple[str, ...] = ()
     """Of their steps."""
-    reductions: int = 0
-    """How often `DistributedDataParallel` reduces the gradients in a step."""
+    parts: int = 1
+    """Of a batch: the backward passes whose gradients the one optimizer takes in each of its steps."""
+    reduces_each_part: bool = False
+    """`DistributedDataParallel` does."""
     wrapper: str = ""
     """An expression for that module at the backward pass."""
     ieee_products: tuple[SeenProduct, ...] = ()
@@ -131,11 +137,6 @@ class Survey(NamedTuple):
     local_ranks: int | None = None
     may_train_later: bool = False
     """It has built an optimizer, but these steps do not train."""
-
-    @property
-    def accumulates(self) -> bool:
-        """One optimizer's step takes the gradients of several backward passes."""
-        return self.optimizers == 1 and len(self.backward_sites) > len(self.optimizer_sites)
 
     @property
     def only_infers(self) -> bool:

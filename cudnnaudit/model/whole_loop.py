@@ -44,6 +44,8 @@ class WholeLoop(NamedTuple):
     """The most that one model was called with."""
     recomputes: bool = False
     activations_fit: bool = False
+    accumulates: bool = False
+    """Its one optimizer takes the gradients of several backward passes in each step."""
     keeps_gradients: bool = False
     """It records its models' calls for a backward pass, and makes none."""
 

@@ -24,6 +24,7 @@ _SAVED = 0.45
 """Of their time. It was 44% in a BF16 ResNet-50, and more in GPT-2."""
 _LEADING_SHARE = 0.4
 _HOST_FACTOR = 0.7
+_NO_TRACING = "`torch.jit.trace` refuses a compiled `forward`: before you export the model, `del` that attribute."
 
 
 def _is_fusable(kernel: Kernel) -> bool:
@@ -51,6 +52,11 @@ def _step_after(estimator: GainEstimator) -> float:
     return estimator.step_after(fusion_saving_us(estimator.run), _HOST_FACTOR)
 
 
+def remark_on_export(seen: Survey) -> str:
+    """That comes at the program's end, which `tune` never reaches."""
+    return _NO_TRACING if seen.exports else ""
+
+
 def compiling(remedy: Remedy, seen: Survey, mode: str = "") -> Change:
     """The method is compiled, and not the module, so that checkpoints keep their keys."""
     # Models of one class share their compiled code, and would pass for one model whose shapes change.
@@ -74,7 +80,14 @@ def compiling(remedy: Remedy, seen: Survey, mode: str = "") -> Change:
         return "copy=True" if has_graph(model) else ""
 
     arguments = f'torch_compile=True, torch_compile_mode="{mode}"' if mode else "torch_compile=True"
-    return Change(remedy, Stage.COMPILER, for_model=for_model, for_outputs=for_outputs, arguments={TRAINER: arguments})
+    return Change(
+        remedy,
+        Stage.COMPILER,
+        for_model=for_model,
+        for_outputs=for_outputs,
+        arguments={TRAINER: arguments},
+        remark=remark_on_export(seen),
+    )
 
 
 def has_uncompiled_model(program: Program) -> bool:

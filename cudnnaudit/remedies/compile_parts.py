@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from cudnnaudit.model.names import PYTORCH
-from cudnnaudit.remedies.compile import can_gain, has_uncompiled_model
+from cudnnaudit.remedies.compile import can_gain, has_uncompiled_model, remark_on_export
 from cudnnaudit.remedies.remedy import Remedy
 from cudnnaudit.remedies.trial import Candidate, Change, Program, Stage
 
@@ -25,7 +25,13 @@ def _candidates(program: Program) -> Iterator[Candidate]:
     models = program.seen.models
     if has_uncompiled_model(program) and any(model.static_parts for model in models):
         comes_first = any(model.selects_beside_parts for model in models)
-        change = Change(COMPILE_PARTS, Stage.COMPILER, for_model=_for_model, is_fallback=not comes_first)
+        change = Change(
+            COMPILE_PARTS,
+            Stage.COMPILER,
+            for_model=_for_model,
+            is_fallback=not comes_first,
+            remark=remark_on_export(program.seen),
+        )
         yield Candidate(change, can_gain(program))
 
 

@@ -74,6 +74,8 @@ def _suits(run: Run) -> bool:
 
 def _loses(run: Run) -> bool:
     """Each new shape would record a graph of its own. A decoder's graphs come with a static cache."""
+    if run.loop.accumulates:
+        return True
     return not is_decoding(run) and (run.loop.has_many_shapes or changing_share(run) > _MOSTLY)
 
 
@@ -91,7 +93,7 @@ def _step_after(estimator: GainEstimator) -> float | None:
 
 
 def _candidates(program: Program) -> Iterator[Candidate]:
-    is_safe = not (program.seen.may_train_later or program.seen.accumulates)
+    is_safe = not (program.seen.may_train_later or program.seen.parts > 1)
     if has_uncompiled_model(program) and program.seen.device == "cuda" and is_safe:
         change = compiling(CUDA_GRAPHS, program.seen, "reduce-overhead")
         # Left to guess, PyTorch begins a step after any backward pass, and frees what a GAN's generator has yet to use.
@@ -114,5 +116,5 @@ CUDA_GRAPHS = Remedy(
     step_after=_step_after,
     includes=(COMPILE.name,),
     candidates=_candidates,
-    why_untried=lambda seen: _ACCUMULATES if seen.accumulates else None,
+    why_untried=lambda seen: _ACCUMULATES if seen.parts > 1 else None,
 )

@@ -14,6 +14,7 @@ from cudnnaudit.remedies.trial import TRAINER, WORTH_A_TRIAL, Candidate, Change,
 
 _SAVED = 0.8
 """On an H100 a batch's copy took 2.6 ms from pageable memory, and 0.5 ms from pinned."""
+_OWN_COPIES = "Each worker keeps its own copy of the data set, which a change between epochs does not reach."
 
 
 def pinning_saving_us(pace: Pace) -> float:
@@ -35,6 +36,7 @@ def loader_change(remedy: Remedy, loader: SeenLoader, workers: int) -> Change:
         edits=(SetArguments(loader.built, ", ".join(arguments)),),
         from_outside={"workers": workers},
         arguments=for_trainer,
+        remark=_OWN_COPIES if settings else "",
     )
 
 

@@ -22,13 +22,13 @@ def _step_after(estimator: GainEstimator) -> float | None:
 
 def _candidates(program: Program) -> Iterator[Candidate]:
     seen = program.seen
-    if seen.reductions > 1 and seen.optimizers == 1 and not seen.harness:
+    if seen.parts > 1 and seen.reduces_each_part and not seen.harness:
         change = Change(
             SYNC_ONCE,
             Stage.LOOP,
             by_hand=f"Put `with {seen.wrapper or 'model'}.no_sync():` round every part of the batch but the last.",
             edits=(ReduceOnLastPart(seen.wrapper, seen.backward_sites[-1], seen.optimizer_sites[-1]),),
-            from_outside={"reduces_every": len(seen.backward_sites)},
+            from_outside={"reduces_every": seen.parts},
         )
         yield Candidate(change, is_promising=True)
 

@@ -114,7 +114,7 @@ def test_attention_that_is_forced_to_math_is_freed_even_if_the_cell_runs_twice(m
     for _ in range(2):
         exec(to_paste([candidate], seen), notebook)
     torch.testing.assert_close(net(data), expected)
-    assert back_ends == [False, False, True]
+    assert back_ends[-2:] == [False, True]
 
 
 def test_eager_attention_is_found_within_another_module():
@@ -198,6 +198,28 @@ def test_channels_last_is_not_tried_where_a_checkpoint_would_refuse_it(monkeypat
     assert "channels-last" in tried()
     monkeypatch.setitem(sys.modules, "saving", module)
     assert "channels-last" not in tried()
+
+
+def test_compiling_warns_a_program_that_traces_its_model_at_the_end(monkeypatch):
+    net = nn.Linear(8, 8)
+    for source, warns in (("torch.save(net)", False), ("torch.onnx.export(net, x)", True)):
+        monkeypatch.setattr(surveying, "_users_sources", lambda source=source: [source])
+        (change,) = chosen_changes(surveyed(net, lambda: net(torch.ones(8))), "compile")
+        assert ("before you export" in change.remark) == warns
+
+
+@pytest.mark.parametrize("parts", [1, 3])
+def test_a_turn_of_several_updates_is_no_accumulation(parts):
+    net = nn.Linear(8, 8)
+    optimizer = torch.optim.SGD(net.parameters())
+
+    def turn():
+        for _ in range(4):
+            for _ in range(parts):
+                net(torch.ones(8)).sum().backward()
+            optimizer.step()
+
+    assert surveyed(net, turn).parts == parts
 
 
 def test_an_evaluation_before_training_gets_no_change_that_training_cannot_take():

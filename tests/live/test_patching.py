@@ -113,7 +113,12 @@ def test_fp16_gets_its_loss_scaling():
 )
 def test_gradients_are_reduced_on_the_last_part_where_the_loop_tells_which(loop, rest, test):
     source = f"{loop}\n    net(x).backward()\n{rest}\n"
-    fields = {"backward_sites": (at(2),) * 4, "optimizer_sites": (at(source.count("\n")),), "reductions": 4}
+    fields = {
+        "backward_sites": (at(2),) * 4,
+        "optimizer_sites": (at(source.count("\n")),),
+        "parts": 4,
+        "reduces_each_part": True,
+    }
     if test:
         result = patched(source, "sync-once", 2, wrapper="net", **fields)
         assert result.splitlines()[1] == f"    net.require_backward_grad_sync = {test}"
@@ -156,3 +161,10 @@ def test_a_checkpoint_becomes_a_plain_call(callee, before, after):
     checkpoints = (SeenCheckpoint(callee, at(1), "sequential" in callee),)
     with nullcontext() if after else pytest.raises(PatchError, match="does not spell out"):
         assert patched(f"y = {before}\n", "keep-activations", 1, checkpoints=checkpoints) == f"y = {after}\n"
+
+
+def test_a_model_that_only_a_repeated_function_knows_gets_no_patch():
+    Path("train.py").write_text("def handle(net, x):\n    return net(x)\n")
+    seen = Survey((SeenModel("net", "Net", "", image_dims=4, site=at(2), function="handle", is_repeated=True),), False)
+    with pytest.raises(PatchError, match="runs many times"):
+        patch_for(chosen_changes(seen, "channels-last"), seen)

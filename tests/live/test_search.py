@@ -214,7 +214,7 @@ def test_parts_are_compiled_where_the_whole_selects_by_value_or_fails(selects, w
 
 
 def test_graphs_are_never_tried_on_gradients_that_accumulate():
-    seen = SEEN._replace(backward_sites=("train.py:9",) * 4, optimizer_sites=("train.py:10",))
+    seen = SEEN._replace(parts=4)
     candidates, (untried,) = choose(Program(seen, None), Selection.of("cuda-graphs", None))
     assert not candidates and "overwrite the gradients" in untried.reason
 

@@ -12,7 +12,9 @@ from cudnnaudit.live.launch.confinement import Confinement, Effects
 from cudnnaudit.live.launch.standard_input import RepeatedInput
 from cudnnaudit.live.tune import processes
 from cudnnaudit.live.tune.choosing import Selection
+from cudnnaudit.live.tune.patching import patch_for
 from cudnnaudit.model.whole_loop import WholeLoop
+from tests.live.changes import chosen_changes
 
 pytest.importorskip("torch")
 pytest.importorskip("torch.utils.checkpoint")
@@ -80,6 +82,52 @@ def test_a_compilation_that_outlasts_the_search_leaves_time_for_a_patch(program,
     monkeypatch.setattr(processes.ProgramRunner, "until", lambda runner, _: until(runner, time.monotonic() + 12))
     result = tuning.tune_program(program, options("loader-workers compile"))
     assert "num_workers=4" in result.recommended.patch and "ended the search early" in result.notes[0]
+
+
+IN_A_METHOD = """
+class Task:
+    def __init__(self):
+        self.net = torch.nn.Conv2d(8, 8, 3)
+        {}
+    def run(self):
+        for batch in range({batches}):
+            self.net(torch.ones(8, 4, 4))
+tasks = {{"first": [[Task()]]}}
+for epoch in range(10**6):
+    tasks["first"][0][0].run()
+"""
+IN_A_THREAD = """
+net = torch.nn.Conv2d(8, 8, 3)
+{}
+def handle(_):
+    net(torch.ones(8, 4, 4))
+list(concurrent.futures.ThreadPoolExecutor(1).map(handle, range(10**4)))
+"""
+FOR_EACH_FOLD = """
+def fold():
+    net = torch.nn.Conv2d(8, 8, 3)
+    {}
+    for batch in range(10**6):
+        net(torch.ones(8, 4, 4))
+for number in range(5):
+    fold()
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "batches", "name"),
+    [(IN_A_METHOD, 1, "self.net"), (IN_A_METHOD, 999, "self.net"), (IN_A_THREAD, 0, "net"), (FOR_EACH_FOLD, 0, "net")],
+    ids=["each step", "each epoch", "each request", "each fold"],
+)
+def test_a_patchs_lines_run_once_for_each_model(program, tmp_path, source, batches, name):
+    patched = "import concurrent.futures, torch" + source.format(
+        f"{name}.to(memory_format=torch.channels_last)", batches=batches
+    )
+    (tmp_path / "train.py").write_text("".join(line for line in patched.splitlines(True) if "channels" not in line))
+    with runner_of(program) as runner:
+        runner.begin(WholeLoop())
+        seen = runner.survey()
+    assert list(patch_for(chosen_changes(seen, "channels-last"), seen).files.values()) == [patched]
 
 
 def test_the_starts_share_missing_bytecode_and_leave_none(program, tmp_path, monkeypatch, capfd):

@@ -11,6 +11,7 @@ import cudnnaudit
 from cudnnaudit.live.injected.core.phases import Call, phase_names, whole_turns
 from cudnnaudit.live.injected.core.places import is_users_file
 from cudnnaudit.live.injected.core.steps import CallKind
+from cudnnaudit.remedies.cuda_graphs import CUDA_GRAPHS
 from tests.live.confined import needs_confinement
 
 CALLS = {
@@ -108,6 +109,20 @@ def test_a_fault_in_watching_a_call_never_reaches_the_program(tmp_path):
     with pytest.raises(cudnnaudit.ProgramError, match="Profiling failed within the program: ZeroDivision") as caught:
         profiled(tmp_path, source)
     assert caught.value.status == 0
+
+
+@needs_confinement
+@pytest.mark.parametrize("parts", [1, 2])
+def test_graphs_are_not_advised_where_gradients_accumulate(tmp_path, parts):
+    source = f"""
+        net = torch.nn.Linear(8, 8)
+        optimizer = torch.optim.SGD(net.parameters())
+        for step in range(10**6):
+            for part in range({parts}):
+                net(torch.ones(8)).sum().backward()
+            optimizer.step()
+    """
+    assert CUDA_GRAPHS.loses(profiled(tmp_path, source)) == (parts == 2)
 
 
 def test_a_library_that_pip_put_beside_the_program_is_not_the_users(tmp_path, monkeypatch):

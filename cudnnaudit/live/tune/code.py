@@ -149,6 +149,8 @@ def _where(changes: Sequence[Change], seen: Survey, names: Sequence[str]) -> str
     built = f"once {subject} {'is' if len(changed) == 1 else 'are'} built{called}:"
     if all(name.partition(".")[0] == "self" for name in changed):
         return f"At the end of __init__{called}:" if "self" in changed else f"At the end of __init__, {built}"
+    if any(model.is_repeated for model in changed.values()):
+        return f"Outside any function that runs many times, {built}"
     functions = list(dict.fromkeys(f"{model.function}()" for model in changed.values() if model.function))
     return f"In {listed(functions)}, before the loop, {built}" if functions else f"Before the loop, {built}"
 

@@ -148,13 +148,9 @@ def _scale_loss(sources: Sources, edit: ScaleLoss) -> None:
     if not is_plain or re.search(r"clip_grad|\.grad\b", source.text):
         raise PatchError("the loop reads its gradients or steps in its own way, so loss scaling must be added by hand")
     require_free(source, [_SCALER])
-    source.insert_before(source.module.body[_top_level(source, line)], f"import torch\n{_SCALER} = {edit.scaler}")
+    source.insert_before(source.top_level(line), f"import torch\n{_SCALER} = {edit.scaler}")
     for _, call in backwards:
         loss = cst.ensure_type(call.func, cst.Attribute).value
         source.replace(loss, f"{_SCALER}.scale({source.code(loss.with_changes(lpar=[], rpar=[]))})")
     source.replace(step, f"{_SCALER}.step({source.code(cst.ensure_type(step.func, cst.Attribute).value)})")
     source.insert_after(statements[-1], f"{_SCALER}.update()")
-
-
-def _top_level(source: Source, line: int) -> int:
-    return max(at for at, each in enumerate(source.module.body) if source.line_of(each) <= line)

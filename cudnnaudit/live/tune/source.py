@@ -15,6 +15,7 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 
 Node = TypeVar("Node", bound=cst.CSTNode)
 _TIGHT_EQUAL = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
+_BLANK = cst.EmptyLine(indent=False)
 _IMPORT = matchers.SimpleStatementLine(body=[matchers.Import() | matchers.ImportFrom(), matchers.ZeroOrMore()])
 
 
@@ -56,6 +57,9 @@ class Source:
         if not found:
             raise PatchError(f"{self.name} has no statement of its own at line {line}")
         return found
+
+    def top_level(self, line: int) -> cst.CSTNode:
+        return [each for each in self.module.body if self.line_of(each) <= line][-1]
 
     def calls(self, line: int, callee: str) -> list[cst.Call]:
         named = matchers.Name(callee) | matchers.Attribute(attr=matchers.Name(callee))
@@ -112,10 +116,8 @@ class Source:
         statements = []
         for statement in cst.parse_module(f"{code}\n").body:
             if not (hoists and matchers.matches(statement, _IMPORT)):
-                is_set_off = isinstance(statement, cst.FunctionDef) and not statement.leading_lines
-                statements.append(
-                    statement.with_changes(leading_lines=[cst.EmptyLine(indent=False)]) if is_set_off else statement
-                )
+                is_set_off = isinstance(statement, cst.FunctionDef) or statement.leading_lines
+                statements.append(statement.with_changes(leading_lines=[_BLANK] if is_set_off else []))
             elif (line := cst.Module([statement]).code.strip()) not in present:
                 self._imports[line] = None
         return statements

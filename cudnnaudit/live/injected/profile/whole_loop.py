@@ -135,6 +135,8 @@ class LoopWatcher:
         stepping = next((each for each in phases if each["name"] == TRAINING), max(phases, key=lambda p: p["share"]))
         forward = (each for call, each in zip(calls, seconds) if call.kind is CallKind.MODEL and call.learns)
         trains = any(call.kind.trains for call in calls)
+        updates = [call.caller for call in calls if call.kind is CallKind.OPTIMIZER]
+        backward_passes = sum(call.kind is CallKind.BACKWARD for call in calls)
         return {
             "phases": phases,
             "host_lines": self._sampler.lines(first.host_time, last.host_time),
@@ -143,5 +145,6 @@ class LoopWatcher:
             "turn_us": total * 1e6 / max(count, 1),
             "unit_us": total * 1e6 / max(last.units - first.units, 1),
             "forward_share": sum(forward) / total if trains else 0.0,
+            "accumulates": len(set(updates)) == 1 and backward_passes > len(updates) + 1,
             "keeps_gradients": self._calls.keeps_gradients() and not (trains or self._finder.may_train),
         }

@@ -16,9 +16,9 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils._pytree import tree_map
 
 from ..core.arguments import padding_mask, used_length
-from ..core.places import place_of
+from ..core.places import place_of, user_frames
 from .generation import GenerationFollower
-from .naming import naming_of
+from .naming import Naming, naming_of
 from .outputs import kind_of, tensors_in
 
 _MISSING = object()
@@ -26,13 +26,19 @@ _MISSING = object()
 
 class KeptCall:
     def __init__(
-        self, model: torch.nn.Module, arguments: Any, options: Any, frame: FrameType, generations: GenerationFollower
+        self,
+        model: torch.nn.Module,
+        arguments: Any,
+        options: Any,
+        frame: FrameType,
+        naming: Naming,
+        generations: GenerationFollower,
     ) -> None:
         self.model = model
         self.device = next(iter([*model.parameters(), *model.buffers()]), torch.empty(0)).device
         self.needs_grad, self._is_inference = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
         self.autocast_dtype = _autocast_dtype(self.device.type)
-        self.place, self.naming = place_of(frame), naming_of(model, frame)
+        self.place, self.naming = place_of(frame), naming
         self.harness, self.trainer = _harness(frame)
         self.lightning = self.trainer if self.harness == "lightning" else None
         self.output_kind, self.forces_math, self.attends = "tensor", False, False
@@ -66,6 +72,7 @@ def capturing(models: Iterable[torch.nn.Module], generations: GenerationFollower
     kept: dict[int, KeptCall] = {}
     calls: list[KeptCall] = []
     depth = [0]
+    lasting = list(user_frames(sys._getframe()))
 
     def keeping(model: torch.nn.Module, forward: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(forward)  # `generate` and the Trainer pass only what its signature names.
@@ -79,7 +86,8 @@ def capturing(models: Iterable[torch.nn.Module], generations: GenerationFollower
             try:
                 if not (is_outermost and is_news):
                     return forward(*arguments, **options)
-                call = kept[id(model)] = KeptCall(model, arguments, options, sys._getframe(1), generations)
+                naming = naming_of(model, sys._getframe(1), lasting)
+                call = kept[id(model)] = KeptCall(model, arguments, options, sys._getframe(1), naming, generations)
                 with _noting_forced_math(call):
                     output = forward(*arguments, **options)
                 call.output_kind = kind_of(output)

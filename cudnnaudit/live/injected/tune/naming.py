@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
 
+from ..core.loops import enclosing_loops
 from ..core.places import site_of, user_frames
 
 _LONGEST_COLLECTION = 64
@@ -23,17 +24,33 @@ class Naming(NamedTuple):
     """Whether `torch` is imported there."""
     site: str = ""
     """The line there that leads to the model's call."""
+    is_repeated: bool = False
+    """That function runs again and again on the same model, so that lines within it would pile up."""
 
 
-def naming_of(model: torch.nn.Module, frame: FrameType) -> Naming:
-    """From the outermost frame inward: an inner function runs for each epoch or batch, and so would the lines."""
+def naming_of(model: torch.nn.Module, frame: FrameType, lasting: Collection[FrameType]) -> Naming:
+    """From the outermost frame inward. The `lasting` ones were there in the step before."""
     for own in reversed(list(user_frames(frame))):
         function = "" if own.f_code.co_name.startswith("<") else own.f_code.co_name
-        for variables, scope in ((own.f_locals, function), (own.f_globals, "")):
-            expression = next(_expressions(model, variables), None)
-            if expression:
-                return Naming(expression, scope, "torch" in own.f_globals or "torch" in variables, site_of(own))
+        scopes = [(own.f_locals, function, False), (own.f_globals, "", False)]
+        if function and (own not in lasting or enclosing_loops(own.f_back)):
+            # What it is handed outlives it. What it has otherwise, it may have built for this run of its own.
+            scopes = [
+                (_handed(own), function, True),
+                (own.f_globals, "", True),
+                (own.f_locals, function, own not in lasting),
+            ]
+        for variables, scope, is_repeated in scopes:
+            if expression := next(_expressions(model, variables), None):
+                has_torch = "torch" in own.f_globals or "torch" in own.f_locals
+                return Naming(expression, scope, has_torch, site_of(own), is_repeated)
     return Naming()
+
+
+def _handed(frame: FrameType) -> dict[str, Any]:
+    code, variables = frame.f_code, frame.f_locals
+    names = (*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], *code.co_freevars)
+    return {name: variables[name] for name in names if name in variables}
 
 
 def name_within(model: torch.nn.Module, frame: FrameType) -> str:

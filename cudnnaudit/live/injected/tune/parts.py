@@ -86,8 +86,8 @@ def _in_code(model: torch.nn.Module, paths: Sequence[str]) -> Iterator[str]:
     for path in paths:
         above = path.rpartition(".")[0]
         owner = model.get_submodule(above)
-        siblings = [f"{above}.{name}" for name in owner._modules]
-        if not isinstance(owner, torch.nn.ModuleList) or not set(siblings) <= set(paths):
+        siblings = [f"{above}.{name}".lstrip(".") for name in owner._modules]
+        if not isinstance(owner, (torch.nn.ModuleList, torch.nn.Sequential)) or not set(siblings) <= set(paths):
             yield "{}" + access_to(model, path)
         elif path == siblings[0]:
             yield "*{}" + access_to(model, above)

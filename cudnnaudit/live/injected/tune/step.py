@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ..core.places import site_of
 from .capture import KeptCall, capturing, stepping_optimizers
@@ -28,6 +29,8 @@ class Step:
         """`DistributedDataParallel`s. A trial changes and checks the models within them."""
         self.backward_sites: list[str] = []
         self.optimizer_sites: list[str] = []
+        self.updates = 0
+        """The steps of all optimizers. A short turn of an outer loop, which is taken as one step, holds many."""
         self.reductions = 0
         """Of the first wrapper's gradients."""
         self.wrapper_name = ""
@@ -57,7 +60,11 @@ class Step:
             self.launches = stack.enter_context(insisting_launches())
             self.checkpoints = stack.enter_context(own_checkpoints())
             self.optimizers = stack.enter_context(stepping_optimizers(self._note_optimizer))
+            stack.enter_context(register_optimizer_step_pre_hook(self._count_update))
             yield
+
+    def _count_update(self, *_: object) -> None:
+        self.updates += 1
 
     def _note_optimizer(self, _optimizer: object) -> None:
         self.optimizer_sites.append(site_of(sys._getframe()))

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 import linecache
+import math
 import os
+import re
 import sys
 from typing import Any
 
@@ -21,6 +23,7 @@ from .precision import is_tf32_off
 from .sites import call_of, recomputing_argument
 from .step import Step
 
+_EXPORTING = re.compile(r"\b(?:jit\.trace|onnx\.export|to_onnx)\(")
 _LEAST_SIDE = 64
 """A thinner layer gains nothing from Tensor Cores."""
 
@@ -29,7 +32,7 @@ def survey(step: Step, loader: object, lead_s: float, *, has_optimizer: bool = F
     """The fields of a `Survey`."""
     calls, optimizers = step.calls, step.optimizers
     trainer = next((call.trainer for call in calls if call.trainer), None)
-    on_gpu = uses_gpu()
+    on_gpu, sources = uses_gpu(), _users_sources()
     return dict(
         models=[_seen(call) for call in calls],
         trains=step.trains,
@@ -45,7 +48,8 @@ def survey(step: Step, loader: object, lead_s: float, *, has_optimizer: bool = F
         autotunes=bool(torch.backends.cudnn.benchmark),
         cores=usable_cores(),
         ranks=torch.distributed.get_world_size() if is_rank() else 1,
-        saves_safetensors=_saves_safetensors(calls),
+        saves_safetensors=_saves_safetensors(calls, sources),
+        exports=any(_EXPORTING.search(source) for source in sources),
         lead_s=lead_s,
         optimizers=len(optimizers),
         optimizer_calls=[call_of(each) for each in optimizers if can_fuse(each)],
@@ -54,7 +58,8 @@ def survey(step: Step, loader: object, lead_s: float, *, has_optimizer: bool = F
         checkpoints=[each.as_seen() for each in step.checkpoints],
         backward_sites=step.backward_sites,
         optimizer_sites=step.optimizer_sites,
-        reductions=step.reductions,
+        parts=math.ceil(len(step.backward_sites) / step.updates) if len(optimizers) == 1 else 1,
+        reduces_each_part=step.reductions > step.updates,
         wrapper=step.wrapper_name,
         ieee_products=[each for launch in step.launches for each in launch.products()],
         has_cudnn_attention=on_gpu and getattr(torch.backends.cuda, "cudnn_sdp_enabled", bool)(),
@@ -63,12 +68,15 @@ def survey(step: Step, loader: object, lead_s: float, *, has_optimizer: bool = F
     )
 
 
-def _saves_safetensors(calls: list[KeptCall]) -> bool:
+def _users_sources() -> list[str]:
+    paths = (getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values()))
+    return ["".join(linecache.getlines(path)) for path in paths if isinstance(path, str) and is_users_file(path)]
+
+
+def _saves_safetensors(calls: list[KeptCall], sources: list[str]) -> bool:
     """In the user's own code; or through the Trainer, for a model that cannot save itself."""
     if any(call.harness == "trainer" and not hasattr(call.model, "save_pretrained") for call in calls):
         return True
-    paths = (getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values()))
-    sources = ("".join(linecache.getlines(path)) for path in paths if isinstance(path, str) and is_users_file(path))
     return any("safetensors" in source and "save_file" in source for source in sources)
 
 
@@ -104,6 +112,7 @@ def _seen(call: KeptCall) -> dict[str, Any]:
         has_torch=call.naming.has_torch,
         calls=call.count,
         site=call.naming.site,
+        is_repeated=call.naming.is_repeated,
         has_fp32_weights=types == {torch.float32},
         autocast_dtype=call.autocast_dtype and str(call.autocast_dtype).removeprefix("torch."),
         attends=call.attends,
