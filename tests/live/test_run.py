@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import psutil
@@ -10,6 +11,7 @@ import pynvml
 import pytest
 
 from cudnnaudit.live import nvml
+from cudnnaudit.live.launch.launcher import caught_signals
 from cudnnaudit.live.launch.log_folder import LogFolder
 from tests.writer import DEFAULT, graph, legacy
 
@@ -171,3 +173,12 @@ def test_the_gpu_is_taken_from_nvml_only_where_it_is_certain(monkeypatch, visibl
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     monkeypatch.setenv("CUDA_DEVICE_ORDER", order)
     assert getattr(nvml.visible_device(), "name", None) == name
+
+
+def test_programs_that_overlap_leave_the_signal_handlers_as_they_were():
+    before, first = signal.getsignal(signal.SIGUSR1), ExitStack()
+    first.enter_context(caught_signals())
+    with caught_signals() as received:
+        first.close()
+        signal.raise_signal(signal.SIGUSR1)
+    assert received == [signal.SIGUSR1] and signal.getsignal(signal.SIGUSR1) is before

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import psutil
 
@@ -22,6 +23,10 @@ _RELAY_SECONDS = 1.0
 _SHELL_SIGNAL_BASE = 128
 _TYPED = [each for each in signal.Signals if each.name in ("SIGINT", "SIGQUIT")]
 _RELAYED = [*_TYPED, *(each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"))]
+_CATCHING: dict[int, list[int]] = {}
+"""The lists of the open `caught_signals` blocks."""
+_HANDLERS: dict[int, Any] = {}
+"""Those from before the first block."""
 
 
 class LaunchedProgram:
@@ -116,17 +121,28 @@ def launched(
 
 @contextmanager
 def caught_signals() -> Iterator[list[int]]:
-    """Lists the signals that would have ended us. One that is ignored, as under nohup, stays so."""
+    """Lists the signals that would have ended us. One that is ignored, as under nohup, stays so.
+
+    Blocks may overlap in any order. The latest gets the signals, and the last to end puts the handlers back.
+    """
     received: list[int] = []
-    relayed = _RELAYED if threading.current_thread() is threading.main_thread() else []
-    before = {number: signal.getsignal(number) for number in relayed if signal.getsignal(number) is not signal.SIG_IGN}
-    for number in before:
-        signal.signal(number, lambda caught, _: received.append(caught))
+    if threading.current_thread() is not threading.main_thread():
+        yield received
+        return
+    _CATCHING[id(received)] = received
+    for number in _RELAYED:
+        if number not in _HANDLERS and signal.getsignal(number) is not signal.SIG_IGN:
+            _HANDLERS[number] = signal.signal(number, _catch)
     try:
         yield received
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        while len(_CATCHING) == 1 and _HANDLERS:
+            signal.signal(*_HANDLERS.popitem())
+        del _CATCHING[id(received)]
+
+
+def _catch(number: int, _: object) -> None:
+    next(reversed(_CATCHING.values())).append(number)
 
 
 def _relay(number: int, program: subprocess.Popen[bytes]) -> None:
