@@ -59,6 +59,7 @@ def test_a_change_of_precision_comes_with_its_caveat():
         ({"trials": (SAME, SLOWER, FAILED)}, "Nothing that was tried helps"),
         ({"trials": (SAME,), "baseline": PlainStep(Timing(60, 100, 160))}, "Unknown: the plain step varies by ±50.0%"),
         ({"trials": (SAME,), "is_interrupted": True}, "Nothing has helped so far"),
+        ({"trials": (SAME, replace(SAME, effect=Effect.FAILED))}, "the program failed with its patch"),
         ({"trials": (FAILED,)}, "No trial ran to its end"),
         ({"trials": ()}, "Nothing was tried"),
         ({"trials": (), "baseline": None, "gpu": None, "is_interrupted": True}, "Nothing was measured"),

@@ -69,6 +69,8 @@ def _answer(result: Trials) -> tuple[str, str]:
     if _relative_spread(result.baseline.spread_us) > _TOO_UNEVEN:
         spread = _spread(result.baseline.spread_us)
         return f"Unknown: the plain step varies by {spread}, which hides any gain; try on an idle machine", "unknown"
+    if any(trial.effect is Effect.FAILED and trial.speedup for trial in result.trials):
+        return "Unknown: a trial was faster, but the program failed with its patch", "unknown"
     if result.untried:
         return "Nothing that was tried helps", "other"
     return "Nothing helps: keep the program as it is", "other"
