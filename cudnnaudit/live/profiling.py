@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -14,10 +15,13 @@ from cudnnaudit.baseline import load
 from cudnnaudit.errors import AuditError, InputError, UsageError
 from cudnnaudit.evidence.hardware import gpus
 from cudnnaudit.live import nvml
+from cudnnaudit.live.injected.core.channel import Topic
 from cudnnaudit.live.injected.core.request import Request
 from cudnnaudit.live.launch.confinement import Confinement, Effects, StrPath
 from cudnnaudit.live.launch.log_folder import LogFolder
 from cudnnaudit.live.launch.profiled import ProfiledProgram, profiled
+from cudnnaudit.live.launch.short_runs import STARTED_AGAIN, second_request
+from cudnnaudit.live.launch.standard_input import RepeatedInput
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.report import Report
 
@@ -93,16 +97,28 @@ def recording(
     effects: Effects | None,
     *,
     say: Callable[[str], None] = lambda _: None,
-    stdin: int | None = None,
+    stdin: RepeatedInput | None = None,
 ) -> Iterator[ProfiledProgram]:
     """Only the user's real run, which has no `effects`, writes straight to `keep`: that may hold other files."""
     kept = LogFolder(os.fspath(keep), _MAX_LOG_BYTES) if keep else None
     has_other_files = kept is not None and any(not name.startswith(".") for name in os.listdir(kept.path))
     with ExitStack() as stack:
-        folder = kept
-        if folder is None or effects:
-            folder = LogFolder(stack.enter_context(tempfile.TemporaryDirectory(prefix="cudnnaudit-")), _MAX_LOG_BYTES)
-        program = stack.enter_context(profiled(command, folder, options, effects, say, stdin))
+        repeated, begun_at = stdin or RepeatedInput(records=False), time.monotonic()
+
+        def start(request: Request) -> ProfiledProgram:
+            folder = kept
+            if folder is None or effects:
+                temporary = stack.enter_context(tempfile.TemporaryDirectory(prefix="cudnnaudit-"))
+                folder = LogFolder(temporary, _MAX_LOG_BYTES)
+            fed = stack.enter_context(repeated.from_start())
+            return stack.enter_context(profiled(command, folder, request, effects, say, fed))
+
+        program = start(options)
+        if request := second_request(program, effects, time.monotonic() - begun_at):
+            say("the program ended before it was traced; starting it again")
+            second = start(request)
+            if second.running.having(Topic.LOOP) or second.running.program.was_signalled:
+                program, second.notes = second, [STARTED_AGAIN, *second.notes]
         if kept and effects:
             program.files = [shutil.move(path, kept.path) for path in program.files]
         if effects:

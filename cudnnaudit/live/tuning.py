@@ -161,7 +161,7 @@ def _profiled(
 ) -> Iterator[tuple[list[str], WholeLoop]]:
     """In a process of its own, since one that was profiled stays slower. That has ended when the block begins."""
     how = settings._replace(timeout=options.budget, times_loop=True)
-    with stdin.from_start() as fed, recording(command, None, how, effects, say=options.say, stdin=fed) as program:
+    with recording(command, None, how, effects, say=options.say, stdin=stdin) as program:
         running = program.running
         if running.program.was_signalled:
             raise KeyboardInterrupt
@@ -170,7 +170,9 @@ def _profiled(
         if not running.having(Topic.JOINED):
             cause = f"tune needs a PyTorch program that makes steps on a GPU, but {program.why_nothing}"
             raise MissingError(". ".join((cause, *effects.refused(), *(note.rstrip(".") for note in running.notes))))
-        yield program.files, last_loop(running)
+        loop = last_loop(running)
+        is_short = bool(program.options.known_loop) or bool(running.having(Topic.RAN_OUT))
+        yield program.files, loop._replace(turn_steps=1) if is_short else loop  # It has too few turns for a trial.
 
 
 def _searched(

@@ -129,12 +129,8 @@ class StepSession:
             return
         with suppress(Exception):
             self._abandon()
-        is_traced = self._request.runs_trials or not self._request.traces or os.path.exists(self._request.path("trace"))
-        if not is_traced and not self._around.has_own_profiler:
-            self._procedure.notes.append(
-                f"The program ended after {self._finder.count} steps, before any were traced, so there are no times. "
-                "Let it run longer, or try --skip 2 --steps 1, which needs 6 steps."
-            )
+            if isinstance(self._procedure, Recorder):
+                self._procedure.tell_of_end()
         self._send_notes()
 
     def _park(self) -> None:

@@ -42,6 +42,10 @@ class Confinement(NamedTuple):
     def closes_network(self) -> bool:
         return not (self.allow_network or self.unprotected)
 
+    @property
+    def withholds_all(self) -> bool:
+        return not (self.allow_write or self.allow_network or self.unprotected)
+
     def required(self) -> Confinement:
         """Raises `MissingError` where the program would go unprotected without the user's word."""
         if not self.unprotected and (cause := obstacle()):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from cudnnaudit.live.injected.core.channel import Topic
-from cudnnaudit.live.injected.core.request import STEPS_BEGUN, Request
+from cudnnaudit.live.injected.core.request import STEPS_BEGUN, Request, ShortRun
 from cudnnaudit.live.launch.confinement import Effects
 from cudnnaudit.live.launch.hooked import HookedProgram, hooked
 from cudnnaudit.live.launch.launcher import program_name
@@ -35,7 +35,7 @@ class ProfiledProgram:
 
     def __init__(self, running: HookedProgram, folder: LogFolder, options: Request, name: str) -> None:
         self.name = name
-        self.running, self._folder, self._options = running, folder, options
+        self.running, self._folder, self.options = running, folder, options
         self._since: dict[str, float] = {}
         self._searched: dict[str, int] = {}
         self._has_logged_work = False
@@ -62,7 +62,7 @@ class ProfiledProgram:
             reason = self._reason_to_report()
         if reason is None:
             self._end()
-        elif not self._options.keep_running:
+        elif not self.options.keep_running:
             if running.is_done:
                 running.halt()
             self._end()
@@ -72,7 +72,7 @@ class ProfiledProgram:
 
     def run_on(self) -> None:
         """Sees a program that was to keep running to its end."""
-        if self._options.keep_running:
+        if self.options.keep_running:
             while self.running.runs_on():
                 self._folder.enforce_cap()
             self.status = self.running.program.status
@@ -87,7 +87,7 @@ class ProfiledProgram:
 
     def _reason_to_report(self) -> str | None:
         """A note, or an empty one where all went as planned. None while there is reason to wait."""
-        running, timeout = self.running, self._options.timeout
+        running, timeout = self.running, self.options.timeout
         has_joined = bool(running.having(Topic.JOINED))
         if not self._folder.enforce_cap():
             return "This disk cannot hold the program's log to its cap."
@@ -95,7 +95,7 @@ class ProfiledProgram:
             return ""
         if running.having(Topic.ASIDE):
             running.say(_ASIDE)
-        if timeout is None and (self._options.keep_running or running.having(Topic.ASIDE)):
+        if timeout is None and (self.options.keep_running or running.having(Topic.ASIDE)):
             return None
         is_on_cpu = bool(running.having(Topic.ON_CPU)) and not (has_joined or running.having(Topic.ON_GPU))
         if is_on_cpu:
@@ -132,8 +132,13 @@ class ProfiledProgram:
 
 
 def last_loop(running: HookedProgram) -> WholeLoop:
-    """As the last rank that spoke of it last saw it."""
-    return decoded(running.said(Topic.LOOP)[-1], WholeLoop) if running.having(Topic.LOOP) else WholeLoop()
+    """As the last rank that spoke of it last saw it; in a program that ended first, as far as it was watched."""
+    loops = running.said(Topic.LOOP) or [each.loop for each in short_runs(running)]
+    return decoded(loops[-1], WholeLoop) if loops else WholeLoop()
+
+
+def short_runs(running: HookedProgram) -> list[ShortRun]:
+    return [ShortRun(*each) for each in running.said(Topic.RAN_OUT)]
 
 
 @contextmanager

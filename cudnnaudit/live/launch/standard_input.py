@@ -15,13 +15,14 @@ _BLOCK = 1 << 16
 class RepeatedInput:
     """A file is wound back, and a pipe is recorded as far as the program reads it. A terminal is asked again."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, records: bool = True) -> None:
+        """Recording takes from a pipe a little more than the program reads. Without it, a pipe goes on where it was."""
         self._offset: int | None = None
         self._is_stream = False
         with suppress(OSError):
             mode = os.fstat(0).st_mode
             self._offset = os.lseek(0, 0, os.SEEK_CUR) if stat.S_ISREG(mode) else None
-            self._is_stream = stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+            self._is_stream = records and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
         self._record = tempfile.TemporaryFile()  # noqa: SIM115 (a reader that still waits may outlive any block)
         self._reading = threading.Lock()
 

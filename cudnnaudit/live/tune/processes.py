@@ -139,7 +139,7 @@ class ProgramRunner:
         try:
             self._awaited(lambda _: [True] if running.is_done else [], ends_when_done=False)
         except (ProgramEndedError, OutOfTimeError):
-            if running.program.failure or not running.having(Topic.LOOP):
+            if running.program.failure or last_loop(running).unit_us is None:
                 raise
         finally:
             self._end()

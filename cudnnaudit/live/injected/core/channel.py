@@ -25,6 +25,8 @@ class Topic(str, Enum):
     NOTE = "note"
     LOOP = "loop"
     """The value has the fields of a `WholeLoop`."""
+    RAN_OUT = "ran out"
+    """The value is a `ShortRun`."""
     ASIDE = "aside"
     """Whether the process now waits: for a profiler of its own to end or, under `tune`, for training to go on."""
     LEFT = "left"

@@ -13,6 +13,14 @@ STEPS_BEGUN = "steps-begun"
 """The notice that closes the network. It lists the ranges of ports that stay open for other machines' ranks."""
 
 
+class ShortRun(NamedTuple):
+    """What was seen of a program that ended before its schedule did."""
+
+    steps: int
+    loop: Mapping[str, Any]
+    """The fields of a `WholeLoop`."""
+
+
 class Request(NamedTuple):
     requester: int = 0
     """Its process id."""
@@ -25,6 +33,8 @@ class Request(NamedTuple):
     cap: int = 0
     steps: int | None = None
     skip: int | None = None
+    known_loop: Mapping[str, Any] = {}
+    """That of a `ShortRun`. With `skip`, the loop is not watched again."""
     keep_running: bool = False
     timeout: float | None = None
     needs_gpu: bool = True

@@ -37,6 +37,10 @@ class Prefetch(NamedTuple):
     workers: int = 1
     batches: int = 0
 
+    def in_turns(self, turn_steps: int) -> Prefetch:
+        """Where so many steps count as one."""
+        return Prefetch(math.ceil(self.workers / turn_steps), math.ceil(self.batches / turn_steps))
+
     def whole_bursts(self, steps: int, step_seconds: float) -> int:
         if self.workers * step_seconds > _TRACE_SECONDS:
             return steps

@@ -20,7 +20,7 @@ import torch
 from ..core import surroundings
 from ..core.calls import CallFollower
 from ..core.channel import Channel, Topic
-from ..core.request import Request
+from ..core.request import Request, ShortRun
 from ..core.steps import StepFinder
 from ..core.timing import StepTime, Stopwatch, in_turns
 from .labels import range_labels
@@ -67,9 +67,24 @@ class Recorder:
     ) -> None:
         self._channel, self._request = channel, request
         self._finder, self._calls, self._around = finder, calls, around
+        self._watcher: LoopWatcher | None = None
         self.notes: list[str] = []
 
+    def tell_of_end(self) -> None:
+        """The program has ended before `run` did."""
+        steps, request = self._finder.count, self._request
+        if self._around.has_own_profiler or (request.traces and os.path.exists(request.path("trace"))):
+            return
+        if request.traces:
+            self.notes.append(
+                f"The program ended after {steps} steps, before any were traced, so there are no times. "
+                "Let it run longer, or try --skip 2 --steps 1, which needs 6 steps."
+            )
+        loop = self._watcher.loop(steps) if self._watcher else {}
+        self._channel.send(Topic.RAN_OUT, ShortRun(steps, {**loop, "settled_at": self._finder.settled_at}))
+
     def run(self) -> Generator[None, None, None]:
+        self._watcher = None
         if self._request.skip is None and self._request.traces:
             yield from self._log()  # All that a program leaves which ends before it is warm.
         while self._finder.count < (self._request.skip or 0):
@@ -86,6 +101,7 @@ class Recorder:
             if not (self._around.has_own_profiler or has_other_profiler()):
                 is_traced = yield from in_turns(self._trace(schedule), turn_steps)
                 if is_traced:
+                    self._watcher = None  # Its records are large, and the program may keep running.
                     break
             yield
         if not is_logged_by_user():
@@ -113,25 +129,24 @@ class Recorder:
         return _Schedule(*posted)
 
     def _own_schedule(self, delay: int) -> Generator[None, None, _Schedule]:
-        request, prefetch = self._request, self._around.prefetch
-        stopwatch = Stopwatch(surroundings.DeviceClock(surroundings.gpu_in_use()), prefetch)
-        loop: dict[str, Any] = {}
+        request, loop = self._request, dict(self._request.known_loop)
         if request.skip is None:
-            (estimate,), _ = yield from stopwatch.rounds(1, 1)
+            (estimate,), _ = yield from self._stopwatch(loop).rounds(1, 1)
             limit = request.timeout / 3 if request.timeout else _WATCH_SECONDS
             limit = min(limit, _WATCH_SECONDS) if request.times_loop else limit
             watch = partial(self._watch, estimate, limit)
             loop = yield from watch()
             if request.times_loop:  # What compiling left brings one long collection soon, which is no steady cost.
                 gc.collect()
-            timed = yield from in_turns(stopwatch.steady_step(), loop.get("turn_steps", 1))
+            timed = yield from in_turns(self._stopwatch(loop).steady_step(), loop.get("turn_steps", 1))
             if _has_turns(loop) and loop["turn_us"] > _STILL_COLD * timed.step_seconds * 1e6:
                 loop = yield from watch()
             loop["settled_at"] = self._finder.settled_at
             if request.times_loop and loop.get("traced_share") == 1:
-                yield from in_turns(self._time_loop(loop, stopwatch, timed), loop["turn_steps"])
+                yield from in_turns(self._time_loop(loop, timed), loop["turn_steps"])
         else:
-            rounds = yield from stopwatch.rounds(1, request.steps or prefetch.traced_steps(step_seconds=1))
+            timing = self._stopwatch(loop).rounds(1, self._traced_steps(loop, step_seconds=1))
+            rounds = yield from in_turns(timing, loop.get("turn_steps", 1))
             timed = StepTime(rounds.step_seconds[0])
         loop["is_on_cpu"] = not surroundings.uses_gpu()
         if not timed.is_steady:
@@ -141,17 +156,25 @@ class Recorder:
         return _Schedule(
             untraced_us=round(timed.step_seconds * 1e6, 1),
             start=self._finder.count + delay,
-            lead_in=1 + prefetch.draining_steps(timed.step_seconds),
-            steps=request.steps or (1 if _has_turns(loop) else prefetch.traced_steps(timed.step_seconds)),
+            lead_in=1 + self._stopwatch(loop).prefetch.draining_steps(timed.step_seconds),
+            steps=self._traced_steps(loop, timed.step_seconds),
             loop=loop,
         )
 
-    def _watch(self, step_seconds: float, limit: float) -> Generator[None, None, dict[str, Any]]:
-        watcher = LoopWatcher(self._finder, self._calls, self._around)
-        return watcher.watch(step_seconds, limit, samples=not self._request.times_loop)
+    def _stopwatch(self, loop: dict[str, Any]) -> Stopwatch:
+        prefetch = self._around.prefetch.in_turns(loop.get("turn_steps", 1))
+        return Stopwatch(surroundings.DeviceClock(surroundings.gpu_in_use()), prefetch)
 
-    def _time_loop(self, loop: dict[str, Any], stopwatch: Stopwatch, timed: StepTime) -> Generator[None, None, None]:
+    def _traced_steps(self, loop: dict[str, Any], step_seconds: float) -> int:
+        return self._request.steps or (1 if _has_turns(loop) else self._around.prefetch.traced_steps(step_seconds))
+
+    def _watch(self, step_seconds: float, limit: float) -> Generator[None, None, dict[str, Any]]:
+        self._watcher = LoopWatcher(self._finder, self._calls, self._around)
+        return self._watcher.watch(step_seconds, limit, samples=not self._request.times_loop)
+
+    def _time_loop(self, loop: dict[str, Any], timed: StepTime) -> Generator[None, None, None]:
         """In ever longer rounds, each of which is reported: a short program may end at any time."""
+        stopwatch = self._stopwatch(loop)
         most_steps = _LOOP_STEPS_BEFORE_TRACE if self._request.traces else _MOST_LOOP_STEPS
         wanted = min(math.ceil(_LOOP_SECONDS / timed.step_seconds), most_steps)
         done, total_seconds, before = 0, 0.0, self._finder.units

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import time
 from collections.abc import Generator, Hashable, Mapping, Sequence
@@ -23,6 +24,8 @@ from .waste import WasteMeter
 
 _SHORT_TURN_SECONDS = 2.0
 """A turn of up to this long is timed and traced as one step."""
+_LEAST_TURNS = 5
+"""Unless the program has fewer than it takes to warm up, to time one and to trace one."""
 _ENOUGH_SECONDS = 0.5
 _CHECK_SECONDS = 0.2
 _MOST_CALLS = 200_000
@@ -44,6 +47,8 @@ class LoopWatcher:
         self._waste, self._sampler = WasteMeter(), LineSampler(around, calls.is_within_call)
         self._clock = surroundings.DeviceClock(surroundings.gpu_in_use())
         self._deadline = 0.0
+        self._has_turned = True
+        """A program that ends while it is watched has shown all its phases."""
 
     def watch(self, step_seconds: float, limit: float, *, samples: bool) -> Generator[None, None, dict[str, Any]]:
         """Gives the fields of a `WholeLoop`. `limit` is in seconds."""
@@ -54,9 +59,13 @@ class LoopWatcher:
                 stack.enter_context(self._sampler.sampling())
             stack.callback(setattr, self._calls, "on_start", None)
             self._calls.on_start = self._note
-            has_turned = yield from self._until_turned(round_steps(step_seconds, self._around.prefetch), limit)
+            self._has_turned = yield from self._until_turned(round_steps(step_seconds, self._around.prefetch), limit)
+        return self.loop()
+
+    def loop(self, total_steps: float = math.inf) -> dict[str, Any]:
+        """As far as it was watched, in a program that makes so many steps."""
         self._clock.now()
-        return {**self._summary(), **self._waste.facts(), "has_turned": has_turned}
+        return {**self._summary(total_steps), **self._waste.facts(), "has_turned": self._has_turned}
 
     def _until_turned(self, least_steps: int, limit: float) -> Generator[None, None, bool]:
         clock, around = self._clock, self._around
@@ -114,10 +123,15 @@ class LoopWatcher:
         calls = [each.call for each in self._records]
         return phase_names(calls, began_with_inference=self._finder.began_with_inference)
 
-    def _summary(self) -> dict[str, Any]:
+    def _without_turns(self, names: Sequence[str]) -> Turns:
+        """A single phase is taken up to the start of its last step, since that step's end has no record."""
+        steps = [each.steps for each in self._records]
+        return Turns(0, (len(set(names)) == 1 and steps.index(steps[-1])) or len(steps) - 1, 0)
+
+    def _summary(self, total_steps: float) -> dict[str, Any]:
         records, names = self._records, self._names()
         turns = whole_turns(names, is_warm=True) or whole_turns(names, is_warm=False)
-        start, end, count = turns or Turns(0, len(records) - 1, 0)
+        start, end, count = turns or self._without_turns(names)
         if end <= start:
             return {}
         first, last = records[start], records[end]
@@ -130,7 +144,8 @@ class LoopWatcher:
             steps, spent = step_count([calls[at] for at in own]), sum(seconds[at] for at in own)
             title = titles.get(name, name or "compiled code")
             phases.append({"name": title, "share": spent / total, "count": steps, "time_us": spent / steps * 1e6})
-        is_short = bool(count) and total / count <= _SHORT_TURN_SECONDS
+        turn_steps = max(round((last.steps - first.steps) / count), 1) if count else 1
+        is_short = bool(count) and total / count <= _SHORT_TURN_SECONDS and total_steps >= _LEAST_TURNS * turn_steps
         is_one_step = bool(count) and last.steps - first.steps <= count
         stepping = next((each for each in phases if each["name"] == TRAINING), max(phases, key=lambda p: p["share"]))
         forward = (each for call, each in zip(calls, seconds) if call.kind is CallKind.MODEL and call.learns)
@@ -140,10 +155,10 @@ class LoopWatcher:
         return {
             "phases": phases,
             "host_lines": self._sampler.lines(first.host_time, last.host_time),
-            "turn_steps": max(round((last.steps - first.steps) / count), 1) if is_short else 1,
+            "turn_steps": turn_steps if is_short else 1,
             "traced_share": 1.0 if is_short or is_one_step else stepping["share"],
             "turn_us": total * 1e6 / max(count, 1),
-            "unit_us": total * 1e6 / max(last.units - first.units, 1),
+            "unit_us": total * 1e6 / units if (units := last.units - first.units) else None,
             "forward_share": sum(forward) / total if trains else 0.0,
             "accumulates": len(set(updates)) == 1 and backward_passes > len(updates) + 1,
             "keeps_gradients": self._calls.keeps_gradients() and not (trains or self._finder.may_train),
