@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cudnnaudit.model.reproduction import Timing
-from cudnnaudit.model.tuning import PlainStep, Trial, Trials, Untried
+from cudnnaudit.model.tuning import Effect, PlainStep, Trial, Trials, Untried
 from cudnnaudit.render.terminal import Terminal
 from tests.tuning_writer import BEST, CODE, EXACT, FAILED, SAME, SLOWER, WRONG, tuning
 
