@@ -110,7 +110,13 @@ class Verifier:
         is_too_good = speedup > _SURE_GAIN * (self._results[combination].speedup or 0)
         if (not speedup or 1 < speedup < _SURE_GAIN or is_too_good) and len(self._originals) < 2:
             self._say("running the program as it stands, to compare")
-            self._originals.append(self._timer.whole_loop({}))
+            try:
+                self._originals.append(self._timer.whole_loop({}))
+            except ProgramEndedError as error:
+                self._remark(
+                    combination, f"Its patch ran, but there is nothing to compare it with: without it, {error}."
+                )
+                return
         speedup = min(_speedup(each, patched) for each in self._originals)
         self._say(f"the patched program runs at {speedup:.2f} times the speed")
         if speedup < _LEAST_GAIN:
