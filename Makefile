@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/cudnnaudit check sample_logs/h100/training-slow.trace.json.xz
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
