@@ -22,7 +22,7 @@ from ..core.calls import CallFollower
 from ..core.channel import Channel, Topic
 from ..core.request import Request, ShortRun
 from ..core.steps import StepFinder
-from ..core.timing import StepTime, Stopwatch, in_turns
+from ..core.timing import Prefetch, StepTime, Stopwatch, in_turns
 from .labels import range_labels
 from .logs import is_logged_by_user, logged
 from .tracing import Tracer, has_other_profiler
@@ -156,14 +156,16 @@ class Recorder:
         return _Schedule(
             untraced_us=round(timed.step_seconds * 1e6, 1),
             start=self._finder.count + delay,
-            lead_in=1 + self._stopwatch(loop).prefetch.draining_steps(timed.step_seconds),
+            lead_in=1 + self._prefetch(loop).draining_steps(timed.step_seconds),
             steps=self._traced_steps(loop, timed.step_seconds),
             loop=loop,
         )
 
+    def _prefetch(self, loop: dict[str, Any]) -> Prefetch:
+        return self._around.prefetch.in_turns(loop.get("turn_steps", 1))
+
     def _stopwatch(self, loop: dict[str, Any]) -> Stopwatch:
-        prefetch = self._around.prefetch.in_turns(loop.get("turn_steps", 1))
-        return Stopwatch(surroundings.DeviceClock(surroundings.gpu_in_use()), prefetch)
+        return Stopwatch(surroundings.DeviceClock(surroundings.gpu_in_use()), self._prefetch(loop))
 
     def _traced_steps(self, loop: dict[str, Any], step_seconds: float) -> int:
         return self._request.steps or (1 if _has_turns(loop) else self._around.prefetch.traced_steps(step_seconds))

@@ -126,7 +126,9 @@ class LoopWatcher:
     def _without_turns(self, names: Sequence[str]) -> Turns:
         """A single phase is taken up to the start of its last step, since that step's end has no record."""
         steps = [each.steps for each in self._records]
-        return Turns(0, (len(set(names)) == 1 and steps.index(steps[-1])) or len(steps) - 1, 0)
+        if len(set(names)) == 1 and steps[0] != steps[-1]:
+            return Turns(0, steps.index(steps[-1]), 0)
+        return Turns(0, len(steps) - 1, 0)
 
     def _summary(self, total_steps: float) -> dict[str, Any]:
         records, names = self._records, self._names()
