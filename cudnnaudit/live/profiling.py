@@ -114,7 +114,7 @@ def recording(
             return stack.enter_context(profiled(command, folder, request, effects, say, fed))
 
         program = start(options)
-        if request := second_request(program, effects, time.monotonic() - begun_at):
+        if (request := second_request(program, effects, time.monotonic() - begun_at)) and repeated.can_repeat:
             say("the program ended before it was traced; starting it again")
             second = start(request)
             if second.running.having(Topic.LOOP) or second.running.program.was_signalled:
