@@ -31,7 +31,10 @@ class RepeatedInput:
     @property
     def can_repeat(self) -> bool:
         """Not where a pipe that is not recorded has delivered something. Many a caller leaves an idle one open."""
-        return self._records or self._first_events == self._events() in (0, select.POLLHUP)
+        if self._records:
+            return True
+        events = self._events()
+        return events == self._first_events and events in (0, select.POLLHUP)
 
     @contextmanager
     def from_start(self) -> Iterator[int | None]:
