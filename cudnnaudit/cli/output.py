@@ -15,7 +15,7 @@ from cudnnaudit.errors import UsageError
 from cudnnaudit.render.formats import FORMATS
 
 if TYPE_CHECKING:
-    from cudnnaudit.model.audit import Input
+    from cudnnaudit.model.readings import Input
     from cudnnaudit.report import Result
 
 path_option = click.option("--output", "-o", "path", metavar="FILE", help="Write the result here, whole or not at all.")

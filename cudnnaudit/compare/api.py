@@ -16,8 +16,8 @@ from cudnnaudit.compare.scaling import series
 from cudnnaudit.compare.subject import ComparedRun
 from cudnnaudit.errors import UsageError
 from cudnnaudit.inputs.scheduling import read_runs
-from cudnnaudit.model.audit import Reading
 from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.readings import Reading
 from cudnnaudit.readers.io.source import Location, Progress
 
 Inputs: TypeAlias = Location | Sequence[Location]

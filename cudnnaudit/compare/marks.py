@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cudnnaudit.errors import InputError
 from cudnnaudit.evidence.timeline.lost_kernels import has_holes, intact_steps
-from cudnnaudit.model.audit import Reading
+from cudnnaudit.model.readings import Reading
 from cudnnaudit.model.recorded.profiles import KernelTotal, Operator, Profile
 from cudnnaudit.model.recorded.timeline import Activity, Timeline
 from cudnnaudit.model.wording import counted

@@ -11,8 +11,8 @@ from cudnnaudit.compare.granularity import Granularity
 from cudnnaudit.compare.matches import Match
 from cudnnaudit.compare.steps import StepCounts
 from cudnnaudit.compare.subject import LATENCY, LAYERS, ComparedRun
-from cudnnaudit.model.audit import Input
 from cudnnaudit.model.comparison import StepChange
+from cudnnaudit.model.readings import Input
 from cudnnaudit.model.wording import counted, listed
 
 GUESSED_STEPS = "The runs' calls do not agree on the number of steps, so it is a guess: give it with --steps."

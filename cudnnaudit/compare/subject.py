@@ -13,9 +13,10 @@ from cudnnaudit.compare import batch_size
 from cudnnaudit.compare.marks import MarkedRun, narrow
 from cudnnaudit.errors import UsageError
 from cudnnaudit.evidence.run import assemble
-from cudnnaudit.model.audit import Reading, Run
+from cudnnaudit.model.audit import Run
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.operations import Operation
+from cudnnaudit.model.readings import Reading
 from cudnnaudit.model.recorded.engines import Latency, TensorRTEngine
 from cudnnaudit.model.recorded.profiles import Launch, Operator, Profile
 

@@ -11,9 +11,10 @@ from cudnnaudit.evidence.logs.processes import ran_in_sequence
 from cudnnaudit.evidence.merging import merged
 from cudnnaudit.evidence.pairing import products
 from cudnnaudit.evidence.verdicts import gpu_notes, judge
-from cudnnaudit.model.audit import ErrorGroup, Reading, Run
+from cudnnaudit.model.audit import Run
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.names import TENSORRT
+from cudnnaudit.model.readings import ErrorGroup, Reading
 
 if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Kernel

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from cudnnaudit.families import FAMILIES, cudnn
 from cudnnaudit.families.convolution import support
-from cudnnaudit.model.audit import Input
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.names import Api, Evidence, Verdict
 from cudnnaudit.model.operations import Judgement, Measurement, Observation, Operation
+from cudnnaudit.model.readings import Input
 from cudnnaudit.model.wording import counted, listed
 
 _ASSUMED_GPUS = (Gpu("V100", (7, 0), True), Gpu("T4", (7, 5), True), Gpu("A100", (8, 0), True))

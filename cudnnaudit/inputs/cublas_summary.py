@@ -8,8 +8,8 @@ from io import BytesIO
 from typing import NamedTuple
 
 from cudnnaudit.evidence.logs.product_tally import ProductTally, RepeatedCall
-from cudnnaudit.model.audit import Input, Reading
 from cudnnaudit.model.names import LogLevel
+from cudnnaudit.model.readings import Input, Reading
 from cudnnaudit.model.recorded.events import Execution, Malformed
 from cudnnaudit.model.recorded.records import CUBLAS, CUBLASLT, Call, Damage, Version
 from cudnnaudit.model.wording import counted

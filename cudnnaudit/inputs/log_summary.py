@@ -11,8 +11,8 @@ from cudnnaudit.evidence.hardware import gpus
 from cudnnaudit.evidence.hardware.gpus import choose_gpu
 from cudnnaudit.evidence.logs.searches import with_searches_marked
 from cudnnaudit.evidence.logs.tally import Tally
-from cudnnaudit.model.audit import Input, Reading
 from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.readings import Input, Reading
 from cudnnaudit.model.recorded.events import Device, Event
 from cudnnaudit.model.recorded.records import Call, Damage
 from cudnnaudit.model.wording import counted

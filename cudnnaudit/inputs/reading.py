@@ -12,8 +12,8 @@ from cudnnaudit.errors import InputError
 from cudnnaudit.evidence.hardware import gpus
 from cudnnaudit.evidence.hardware.gpus import choose_gpu
 from cudnnaudit.inputs.cores import can_fork
-from cudnnaudit.model.audit import Input, Reading
 from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.readings import Input, Reading
 from cudnnaudit.model.recorded.records import Damage
 from cudnnaudit.model.wording import counted
 from cudnnaudit.readers import detect, registry, text

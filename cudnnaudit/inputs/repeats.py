@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from cudnnaudit.model.audit import Reading
+from cudnnaudit.model.readings import Reading
 from cudnnaudit.model.recorded.execution_times import ExecutionTimes
 from cudnnaudit.model.recorded.records import PROCESS_ID_BITS
 

@@ -12,8 +12,8 @@ from cudnnaudit.inputs import reading
 from cudnnaudit.inputs.cores import can_fork, core_count, interrupts_held, process_pool
 from cudnnaudit.inputs.paths import Place, places_of, shareable_path
 from cudnnaudit.inputs.reading import ReadOptions
-from cudnnaudit.model.audit import Input, Reading
 from cudnnaudit.model.gpu import Gpu
+from cudnnaudit.model.readings import Input, Reading
 from cudnnaudit.readers.io.source import Location, Progress, Source
 
 if TYPE_CHECKING:

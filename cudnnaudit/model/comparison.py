@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
-from cudnnaudit.model.audit import Input
 from cudnnaudit.model.delegation import Delegated
 from cudnnaudit.model.names import Word
+from cudnnaudit.model.readings import Input
 from cudnnaudit.model.schema import SCHEMA_VERSION
 from cudnnaudit.model.wording import duration
 

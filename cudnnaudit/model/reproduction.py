@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cudnnaudit.model.advice import Advice
-from cudnnaudit.model.audit import Audit, Input, KernelTime
+from cudnnaudit.model.audit import Audit, KernelTime
 from cudnnaudit.model.delegation import Delegated
 from cudnnaudit.model.findings import Finding
 from cudnnaudit.model.gpu import Gpu
@@ -15,6 +15,7 @@ from cudnnaudit.model.kernels import Kernel
 from cudnnaudit.model.names import Severity, Verdict, Word
 from cudnnaudit.model.operations import Operation
 from cudnnaudit.model.ranks import Rank
+from cudnnaudit.model.readings import Input
 from cudnnaudit.model.recorded.records import Version
 from cudnnaudit.model.steps import Phase, Steps
 from cudnnaudit.model.whole_loop import HostLine

@@ -12,7 +12,7 @@ from cudnnaudit.readers.cudnn_log.skimming import Piece, Skimmer, chunks
 from cudnnaudit.readers.interface import Contents, OpenInput, merged
 
 if TYPE_CHECKING:
-    from cudnnaudit.model.audit import Reading
+    from cudnnaudit.model.readings import Reading
     from cudnnaudit.readers.cublas_log.framing import Framed
 
 _SHORT_BYTES = 64 << 10

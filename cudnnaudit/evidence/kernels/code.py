@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from cudnnaudit.evidence.kernels.names import split_name
 from cudnnaudit.evidence.kernels.spellings import respelled
-from cudnnaudit.model.audit import Reading
 from cudnnaudit.model.dtypes import data_type
 from cudnnaudit.model.kernels import Classification
 from cudnnaudit.model.names import KernelRole, Purpose, Verdict
+from cudnnaudit.model.readings import Reading
 from cudnnaudit.model.recorded.code import KernelCode
 from cudnnaudit.model.wording import counted, listed
 

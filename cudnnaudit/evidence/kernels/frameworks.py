@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from cudnnaudit.model.audit import Input
 from cudnnaudit.model.names import JAX, MXNET, ONNX_RUNTIME, PADDLE, PYTORCH, TENSORFLOW, TENSORRT
 from cudnnaudit.model.operations import Observation
+from cudnnaudit.model.readings import Input
 
 if TYPE_CHECKING:
     from cudnnaudit.model.kernels import Kernel

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from cudnnaudit.model.audit import Input, Reading
 from cudnnaudit.model.operations import Process
+from cudnnaudit.model.readings import Input, Reading
 from cudnnaudit.model.recorded.records import PROCESS_ID_BITS
 
 if TYPE_CHECKING:

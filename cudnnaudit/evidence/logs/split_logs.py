@@ -9,10 +9,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from cudnnaudit.evidence.logs.autotuning import TuningFollower
-from cudnnaudit.model.audit import Reading
 from cudnnaudit.model.operations import Observation
 from cudnnaudit.model.plans import TENSOR_MATH_TYPES
 from cudnnaudit.model.problems import Problem
+from cudnnaudit.model.readings import Reading
 from cudnnaudit.model.recorded.execution_times import ExecutionTimes
 from cudnnaudit.model.wording import listed
 

@@ -8,12 +8,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cudnnaudit.evidence.logs.autotuning import TuningFollower, TuningOutcome
-from cudnnaudit.model.audit import ErrorGroup
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.names import PYTORCH
 from cudnnaudit.model.operations import Conditions, Observation, Process, Usage
 from cudnnaudit.model.plans import TENSOR_MATH_TYPES, Plan
 from cudnnaudit.model.problems import Problem
+from cudnnaudit.model.readings import ErrorGroup
 from cudnnaudit.model.recorded.events import Device, Event, Execution, Failure, Malformed, Search
 from cudnnaudit.model.recorded.execution_times import ExecutionTimes
 from cudnnaudit.model.recorded.records import Call, Version

@@ -10,7 +10,7 @@ from cudnnaudit.evidence.kernels.classifier import classify_kernel
 from cudnnaudit.evidence.logs.processes import RankNames, logged_ids
 from cudnnaudit.evidence.pairing.join import QUARTER_HOUR_US
 from cudnnaudit.evidence.pairing.time_index import SHORTLIST, TimeIndex
-from cudnnaudit.model.audit import Reading
+from cudnnaudit.model.readings import Reading
 from cudnnaudit.model.recorded.profiles import Profile
 
 

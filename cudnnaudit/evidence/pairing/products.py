@@ -12,9 +12,9 @@ from dataclasses import replace
 from cudnnaudit.evidence.logs.processes import logged_ids
 from cudnnaudit.evidence.verdicts import judge
 from cudnnaudit.families.matmul.problem import is_column_major
-from cudnnaudit.model.audit import Reading
 from cudnnaudit.model.names import MATMUL, Api, Verdict
 from cudnnaudit.model.operations import Observation
+from cudnnaudit.model.readings import Reading
 
 _LOGGED = (Api.CUBLAS, Api.CUBLASLT)
 

@@ -18,10 +18,10 @@ from cudnnaudit.evidence.pairing.measurements import measure
 from cudnnaudit.evidence.pairing.operators import module_names, traced_operations
 from cudnnaudit.evidence.pairing.threads import Thread, by_thread
 from cudnnaudit.families.convolution.operators import benchmark_switch, tf32_switch
-from cudnnaudit.model.audit import Reading
 from cudnnaudit.model.kernels import Kernel
 from cudnnaudit.model.names import CONVOLUTION, MATMUL, PYTORCH, Verdict
 from cudnnaudit.model.operations import Observation
+from cudnnaudit.model.readings import Reading
 from cudnnaudit.model.recorded.profiles import Launch, Profile
 from cudnnaudit.model.wording import counted, listed
 

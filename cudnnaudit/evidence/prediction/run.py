@@ -12,11 +12,12 @@ from cudnnaudit.evidence.prediction.by_hand import marked_products
 from cudnnaudit.evidence.prediction.launches import PricedCall, priced
 from cudnnaudit.evidence.prediction.step import bound_of, scratch_bytes, step_of
 from cudnnaudit.evidence.prediction.verdicts import judge
-from cudnnaudit.model.audit import Input, Run
+from cudnnaudit.model.audit import Run
 from cudnnaudit.model.kernels import Classification, Kernel
 from cudnnaudit.model.names import PYTORCH, Evidence, Purpose, Verdict
 from cudnnaudit.model.operations import Measurement, Observation, Operation
 from cudnnaudit.model.prediction import COMPILED, PlannedCall, Prediction
+from cudnnaudit.model.readings import Input
 from cudnnaudit.model.recorded.records import Version
 from cudnnaudit.model.wording import listed
 

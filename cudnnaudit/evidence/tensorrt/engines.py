@@ -10,13 +10,13 @@ from typing import NamedTuple
 from cudnnaudit.evidence.hardware.gpus import identify
 from cudnnaudit.evidence.kernels.classifier import classify_kernel
 from cudnnaudit.evidence.tensorrt.layer_names import purpose_by_name
-from cudnnaudit.model.audit import Input, Reading
 from cudnnaudit.model.gpu import Gpu
 from cudnnaudit.model.kernels import Classification, Kernel
 from cudnnaudit.model.names import TENSORRT, Api, Evidence, KernelRole, Purpose, Verdict
 from cudnnaudit.model.operations import Conditions, Measurement, Observation, Usage
 from cudnnaudit.model.plans import Plan
 from cudnnaudit.model.problems import Tensor
+from cudnnaudit.model.readings import Input, Reading
 from cudnnaudit.model.recorded.engines import Layer, TensorRTEngine
 from cudnnaudit.model.wording import duration, percent
 

@@ -10,8 +10,8 @@ from cudnnaudit.evidence.logs.processes import RankNames, logged_ids
 from cudnnaudit.evidence.timeline.lost_kernels import with_intact_timelines
 from cudnnaudit.evidence.timeline.ranks import ranks_of
 from cudnnaudit.evidence.timeline.steps import of_totals
-from cudnnaudit.model.audit import Reading
 from cudnnaudit.model.ranks import Rank
+from cudnnaudit.model.readings import Reading
 from cudnnaudit.model.steps import Steps
 from cudnnaudit.model.wording import counted
 

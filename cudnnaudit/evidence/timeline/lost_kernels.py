@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 from math import inf
 
-from cudnnaudit.model.audit import Reading
+from cudnnaudit.model.readings import Reading
 from cudnnaudit.model.recorded.timeline import Activity, Timeline
 
 BACKLOG_US = 1000

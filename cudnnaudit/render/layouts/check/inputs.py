@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
-from cudnnaudit.model.audit import Audit, Input
+from cudnnaudit.model.audit import Audit
 from cudnnaudit.model.names import MATMUL, RNN, Kind
+from cudnnaudit.model.readings import Input
 from cudnnaudit.model.wording import counted
 from cudnnaudit.render.page import Block, Fold, Remarks
 
